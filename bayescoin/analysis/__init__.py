@@ -1,0 +1,1 @@
+"""Numbers from a fit: the comparison, findings, evidence, decisions and tests."""

@@ -1,0 +1,27 @@
+"""Posteriors in closed form."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Exact(NamedTuple):
+    """The marginals of a conjugate posterior: SciPy's name, and two arguments for each label."""
+
+    family: str  # "beta" (a, b), "gamma" (shape, scale) or "norm" (mean, sd)
+    first: np.ndarray
+    second: np.ndarray
+    weight: float = np.nan  # the MAP's weight on the MLE, where it is a weighted mean
+    prior: "Exact | None" = None  # the prior's marginals, where they are not a coordinate's
+
+    def marginal(self, at: Any = slice(None)) -> Any:
+        from scipy import stats
+
+        first, second = self.first[at], self.second[at]
+        return stats.gamma(first, scale=second) if self.family == "gamma" else getattr(stats, self.family)(first, second)
+
+
+def gaussian(priors: dict[str, Any], mode: Any) -> Exact | None:
+    """Under a known sigma and Normal or flat priors, the posterior is the normal at the MAP."""
+    normal = all(prior.family in ("Normal", "Flat") for x in priors.values() for prior in x)
+    return Exact("norm", mode.values, mode.se) if normal and "sigma" not in priors and mode.status == "ok" else None

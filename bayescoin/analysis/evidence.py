@@ -1,0 +1,148 @@
+"""The marginal likelihood: exact where the prior is conjugate, else by bridge sampling."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import expit, gammaln, logsumexp
+
+from bayescoin.analysis.conjugate import Exact
+from bayescoin.engine.density import Density
+from bayescoin.engine.estimate import Verdict
+from bayescoin.engine.geometry import survey
+from bayescoin.engine.optimum import optimise
+from bayescoin.engine.search import scales
+from bayescoin.engine.posterior import Posterior
+from bayescoin.engine.sampler import Settings, sample
+from bayescoin.engine.target import Target
+from bayescoin.errors import InputError
+
+
+class Evidence(NamedTuple):
+    log: float
+    se: float
+
+
+@np.errstate(all="ignore")
+def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
+    """The log integral of a density, from its chains: Meng and Wong's bridge to a fitted normal.
+
+    The first half of each chain fits the normal and the second half enters the estimate, which
+    keeps it unbiased. The error allows for the chains' autocorrelation.
+    """
+    from arviz_stats.base import array_stats
+
+    free, half = np.flatnonzero(density.free), inputs.shape[1] // 2
+    u = np.nan_to_num(density.unconstrain(inputs), posinf=36.0, neginf=-700.0)
+    if not len(free):
+        return Evidence(density.values(u[0, :1])[0] + density.constant, 0.0)
+    fitting, kept = (x.reshape(-1, density.size) for x in (u[:, :half], u[:, half:]))
+    if len(fitting) < 4 * len(free):
+        raise InputError(f"Bridge sampling of {len(free):,} parameters needs at least {8 * len(free):,} draws in all.")
+    centre = fitting.mean(axis=0)
+    root = np.linalg.qr((fitting - centre)[:, free] / np.sqrt(len(fitting) - 1), mode="r")
+    fresh = np.tile(centre, (2 * len(kept), 1))
+    fresh[:, free] += np.random.default_rng([seed, 2]).normal(size=(len(fresh), len(free))) @ root
+    volume = np.log(np.abs(root.diagonal())).sum() + len(free) * np.log(2 * np.pi) / 2
+
+    def ratio(points: np.ndarray) -> np.ndarray:
+        z = solve_triangular(root, (points - centre)[:, free].T, trans="T")
+        return density.values(points) + (z**2).sum(axis=0) / 2 + volume
+
+    ours, theirs = ratio(kept), ratio(fresh)
+    odds, total = np.log(len(kept) / len(fresh)), np.median(ours)
+    for _ in range(200):
+        above, below = expit(theirs - total + odds), expit(total - ours - odds)
+        total += (change := np.log(above.sum() / below.sum()))
+        if not abs(change) > 1e-10:
+            break
+    effective = min(float(array_stats.ess(below.reshape(len(u), -1), method="mean")), len(kept))
+    error = above.var() / above.mean() ** 2 / len(fresh) + below.var() / below.mean() ** 2 / effective
+    return Evidence(float(total + density.constant), float(np.sqrt(error)))
+
+
+def sampled(target: Target, likelihood: float, settings: Settings) -> Evidence:
+    """The log integral of prior × likelihood^power, from new draws. NaN if it is infinite."""
+    geometry = survey(target, None, likelihood)
+    if geometry.improper:
+        return Evidence(np.nan, np.nan)
+    return bridge(geometry.density, sample(geometry, settings).inputs, settings.seed)
+
+
+def prior_alone(target: Target) -> Target:
+    """Latent densities count as likelihood, so without it the latents must be held."""
+    support = np.where(target.latent, target.centre, target.support)
+    return replace(target, support=support, latent=np.zeros_like(target.latent))
+
+
+def _closed(target: Target, mode: Verdict, exact: Exact) -> float:
+    """Prior × likelihood over the posterior's own density, at the posterior mean."""
+    density = Density(target)
+    if exact.family == "norm":
+        assert mode.found is not None
+        peak = mode.found.best.peak
+        volume = np.log(np.abs(peak.frame[peak.free].diagonal())).sum() - np.linalg.slogdet(peak.hessian)[1] / 2
+        return mode.log_density + volume + len(mode.values) * np.log(2 * np.pi) / 2
+    mean = exact.marginal().mean()
+    if len(mean) == 1:
+        inputs, own = mean, exact.marginal(0).logpdf(mean[0])
+    else:
+        inputs = (np.log(mean) - np.log(mean).mean())[:-1]
+        own = gammaln(exact.first.sum()) - gammaln(exact.first).sum() + (exact.first - 1) @ np.log(mean)
+    return density.values(density.unconstrain(inputs[None]))[0] + density.constant - own
+
+
+def evidence(problem: Any, mode: Verdict, posterior: Posterior, exact: Exact | None, settings: Settings) -> Evidence:
+    if problem.no_evidence:
+        raise InputError(
+            f"The evidence has no meaning here: {problem.no_evidence}. Give proper priors that "
+            "were chosen without the data, or compare by LOO."
+        )
+    target = problem.target
+    if exact:
+        return Evidence(float(_closed(target, mode, exact)), 0.0)
+    whole = bridge(Density(target, 1.0, True), posterior.inputs, settings.seed)
+    mass = Evidence(target.log_mass(), 0.0) if target.log_mass else sampled(prior_alone(target), 0.0, settings)
+    if np.isnan(mass.log):
+        raise InputError("The evidence has no meaning here: the prior is improper. Give proper priors.")
+    return Evidence(whole.log - mass.log, float(np.hypot(whole.se, mass.se)))
+
+
+def log_marginal(
+    target: Target, j: int, value: float, likelihood: float, inputs: np.ndarray | None, settings: Settings
+) -> float:
+    """The log marginal density of coordinate j at a value, as a ratio of two integrals.
+
+    Unlike a kernel estimate it stays right far from the draws (`inputs`, if there are any yet).
+    """
+    support = target.support.copy()
+    support[:, j] = value
+    pinned = replace(target, support=support)
+    whole = Density(target, 1.0, True, likelihood)
+    u = whole.inside(target.centre if inputs is None else np.median(inputs, axis=(0, 1)))
+    if _independent(whole, u, j):
+        return Density(pinned, 1.0, True, likelihood).values(u[None])[0] - _quadrature(whole, u, j)
+    total = sampled(target, likelihood, settings) if inputs is None else bridge(whole, inputs, settings.seed)
+    return sampled(pinned, likelihood, settings).log - total.log
+
+
+def _independent(density: Density, u: np.ndarray, j: int) -> bool:
+    move = np.random.default_rng(0).uniform(0.1, 0.3, len(u)) * np.where(density.bent, 1, 1 + np.abs(u))
+    alone = move * (np.arange(len(u)) == j)
+    values = density.values(u + np.array([0 * move, alone, move - alone, move]))
+    return bool(abs(values @ [1, -1, -1, 1]) <= 1e-12 * (1 + np.abs(values).max()))
+
+
+def _quadrature(density: Density, u: np.ndarray, j: int) -> float:
+    """The log integral along one coordinate. NaN if its tails do not die away."""
+    free = np.array([j])
+    top = optimise(density, u, free)
+    if not top.regular:
+        return np.nan
+    t = np.linspace(-24, 24, 9601)
+    scale, points = scales(density, top.u, free)[j, 0], np.tile(top.u, (len(t), 1))
+    points[:, j] += scale * np.sinh(t)
+    near = np.abs(points[:, j] - top.u[j]) < (700 if density.bent[j] else np.inf)
+    terms = density.values(points[near]) + np.log(scale * np.cosh(t[near]) * (t[1] - t[0]))
+    return float(logsumexp(terms)) if max(terms[0], terms[-1]) < terms.max() - 10 else np.nan

@@ -1,0 +1,227 @@
+"""What a statistician would point out about a fit, in plain words."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from bayescoin.analysis import comparison
+from bayescoin.analysis.conjugate import Exact
+from bayescoin.engine.density import Density
+from bayescoin.engine.estimate import Verdict
+from bayescoin.engine.laplace import Marginal
+from bayescoin.engine.points import prior_shortfall
+from bayescoin.engine.posterior import LEAST_ESS_PER_CHAIN, MOST_R_HAT, Posterior
+from bayescoin.errors import listed
+
+UNTRUSTWORTHY = {"failed", "several_optima", "improper_posterior", "not_sampled", "divergences", "r_hat", "low_ess"}
+SMALL_PULL, FAIR_GAP, GOOD_K, CONFLICT = 0.1, 0.3, 0.7, 0.003
+MOST_NAMED = 4
+
+
+class Finding(NamedTuple):
+    code: str
+    parameter: str | None
+    message: str
+
+
+def findings_of(
+    problem: Any,
+    dropped: int,
+    mle: Verdict,
+    mode: Verdict,
+    drawn: Posterior | tuple[str, str] | None,
+    exact: Exact | None = None,
+    brief: bool = False,
+) -> list[Finding]:
+    """`drawn` is the posterior, or the reason why there is none, or None where none was asked for.
+
+    `brief` keeps to what is wrong, and leaves out what a table of the estimates shows.
+    """
+    labels, found = problem.labels, []
+    if dropped:
+        message = f"{dropped:,} row{'s' * (dropped > 1)} with a missing value {'were' if dropped > 1 else 'was'} dropped."
+        found.append(Finding("rows_dropped", None, message))
+    found += [*_statuses(labels, mle, mode), *_priors(labels, mle, mode)]
+    if isinstance(drawn, Posterior) and brief:
+        found += [x for x in _sampling(labels, drawn) if x.code != "draws_ok"]
+    elif isinstance(drawn, Posterior):
+        points = np.transpose([mle.values, mle.se, mode.values, mode.se])
+        table = dict(zip(comparison.COLUMNS, comparison.table(points, comparison.of_draws(drawn)).T, strict=True))
+        found += [*_pulls(labels, table, exact), *_gaps(labels, table, mode), *_sampling(labels, drawn)]
+    elif drawn:
+        found.append(Finding(drawn[0], None, drawn[1]))
+    return found
+
+
+def _statuses(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]:
+    same = (mle.status, mle.reason) == (mode.status, mode.reason)
+    for name, verdict in [("MLE and MAP", mle)] if same else [("MLE", mle), ("MAP", mode)]:
+        if verdict.status != "ok":
+            yield Finding(verdict.status, verdict.culprit, f"{name}: {verdict.reason}")
+    for name, verdict in (("likelihood", mle), ("posterior", mode)):
+        found = verdict.found
+        if found and found.rivals and not found.density.target.spikes:
+            rival = max(found.rivals, key=lambda x: x.value)
+            here, there = found.density.declared(np.array([found.best.u, rival.u]))
+            at = int(np.nan_to_num(np.abs(here - there) / verdict.se[: len(here)]).argmax())
+            yield Finding(
+                "several_optima",
+                labels[at],
+                f"The {name} has several optima. The best found has {labels[at]} = {here[at]:.4g}; another, "
+                f"{max(found.best.value - rival.value, 0):.3g} lower in log density, has {there[at]:.4g}. "
+                "No one point sums it up, and the draws may have visited only some.",
+            )
+    found = mode.found
+    if found and found.density.target.spikes and mode.status == "ok":
+        yield Finding(
+            "local_maximum",
+            None,
+            "The estimates are the best local maxima found with no collapsed component. A mixture's "
+            "likelihood can grow without bound as one component shrinks onto a single value.",
+        )
+    if found and isinstance(found.density, Marginal):
+        target = found.density.target
+        latent = [label for label, at in zip(labels, target.sources, strict=True) if target.latent[at].any()]
+        exact = found.density.exact(found.best.behind if found.best.behind is not None else found.best.u)
+        how = "exactly, as they are Gaussian" if exact else "by Laplace's approximation, so both are approximate"
+        message = f"The MLE and MAP integrate out {listed(latent, 4)} {how}. Those are listed at their conditional modes."
+        yield Finding("latent" if exact else "laplace_approximation", None, message)
+
+
+def _priors(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]:
+    found = mode.found
+    if found is None:
+        return
+    target = found.density.target
+    for label, j, value in zip(labels, target.coordinate, mode.values, strict=False):
+        if j >= 0 and not found.density.free[j]:
+            message = f"The prior holds {label} at {value:.6g}: no data can move it. The MLE shows what the data say."
+            yield Finding("point_prior", label, message)
+    if mle.found is None or not np.isfinite(mle.log_density - mode.log_density):
+        return
+    # Under normal theory this is the squared distance between the prior's prediction and the data.
+    shortfall, plain = prior_shortfall(found), mle.found.density
+    at_mode = plain.unconstrain(found.density.constrain(found.best.u[None])[0])
+    distance = 2 * (mle.found.best.value - plain.values(np.clip(at_mode, -1e300, 1e300))[0] + shortfall[0])
+    if np.isfinite(distance) and chdtrc(len(shortfall) - 1, distance) < CONFLICT:
+        own = np.zeros(len(target.latent))
+        own[~target.latent] = shortfall[1:]
+        count = len(target.sources)
+        with np.errstate(all="ignore"):
+            moved = np.nan_to_num(((mode.values - mle.values) / mle.se)[:count] ** 2)
+        blame = np.array([own[at].max() for at in target.sources])
+        at = int(np.argmax(np.where(blame > 0.5, blame + moved, 0) if blame.max() > 0.5 else moved))
+        yield Finding(
+            "prior_conflict",
+            labels[at],
+            f"The prior and the data conflict, most over {labels[at]}: the data alone give {mle.values[at]:.4g}, "
+            "which the prior makes very unlikely. Check the prior's units and width, and see sensitivity().",
+        )
+
+
+def _worst(sizes: np.ndarray, above: float) -> list[int]:
+    sizes = np.nan_to_num(np.abs(sizes), posinf=0.0)
+    return [int(i) for i in np.argsort(-sizes, kind="stable") if sizes[i] > above]
+
+
+def _pair(first: float, second: float) -> tuple[str, str]:
+    """Both with enough digits to tell them apart."""
+    digits = int(np.clip(3 + np.log10(max(abs(first), abs(second)) / abs(first - second)), 3, 15))
+    return f"{first:.{digits}g}", f"{second:.{digits}g}"
+
+
+def _pulls(labels: list[str], table: dict[str, np.ndarray], exact: Exact | None) -> Iterator[Finding]:
+    pull = table["prior_pull"]
+    moved = _worst(pull, SMALL_PULL)
+    for i in moved[:MOST_NAMED]:
+        start, end = _pair(table["mle"][i], table["map"][i])
+        message = f"The prior moved {labels[i]} from {start} (MLE) to {end} (MAP), {abs(pull[i]):.2f} posterior sd."
+        yield Finding("prior_pull", labels[i], message)
+    rest = np.delete(np.abs(pull), moved[:MOST_NAMED])
+    if len(rest := rest[np.isfinite(rest)]):
+        which = "no other estimate" if moved else "no estimate"
+        message = f"The prior moved {which} by more than {max(np.ceil(100 * rest.max() - 1e-4) / 100, 0.01):.2f} posterior sd."
+        yield Finding("prior_pull", None, message)
+    if exact and 0 < exact.weight < 1:
+        yield Finding(
+            "prior_weight",
+            labels[0],
+            f"The MAP is a weighted mean: {exact.weight:.1%} the MLE and {1 - exact.weight:.1%} the prior's mode.",
+        )
+
+
+@np.errstate(all="ignore")
+def pareto_k(mode: Verdict) -> tuple[float, float]:
+    """Of the normal at the MAP as a proposal for the posterior: Pareto-k, and its efficiency."""
+    found = mode.found
+    if found is None or mode.status != "ok" or found.best.corners.any() or found.density.target.latent.any():
+        return np.nan, np.nan
+    from arviz_stats.base import array_stats
+
+    density, frame = Density(found.density.target, 1.0, True), found.best.peak.whitening()
+    density.stretched[:] = 0  # the normal is on the declared scale
+    z = np.random.default_rng(0).normal(size=(2000, frame.shape[1]))
+    (inputs,), (slopes,) = density.constrain(found.best.u[None])
+    ratios = density.values(density.unconstrain(inputs + z @ frame.T * slopes)) + (z**2).sum(axis=1) / 2
+    weights = np.exp(ratios - ratios.max())
+    efficiency = weights.mean() ** 2 / (weights**2).mean()
+    if not efficiency < 0.999:  # the weights are equal but for rounding, and have no tail to fit
+        return np.nan, efficiency
+    return float(array_stats.psislw(-ratios[np.isfinite(ratios)])[1]), efficiency
+
+
+def _gaps(labels: list[str], table: dict[str, np.ndarray], mode: Verdict) -> Iterator[Finding]:
+    gap = table["map_gap"]
+    if not np.isfinite(gap).any():
+        return
+    far = _worst(gap, FAIR_GAP)
+    for i in far[:MOST_NAMED]:
+        mean, peak = table["mean"][i], 3 * table["median"][i] - 2 * table["mean"][i]
+        if np.isnan(mode.se[i]):
+            why = "the MAP is on a boundary or kink, and the posterior spreads away from it"
+        elif len(labels) == 1 or abs(table["map"][i] - peak) < 0.5 * abs(table["map"][i] - mean):
+            why = "the posterior is skewed"
+        else:
+            why = "the joint mode is not where this parameter's own posterior peaks"
+        at, centre = _pair(table["map"][i], mean)
+        more = f" So are {len(far) - MOST_NAMED:,} more." if i == far[:MOST_NAMED][-1] != far[-1] else ""
+        message = f"The MAP of {labels[i]}, {at}, is {abs(gap[i]):.2f} sd from its posterior mean, {centre}: {why}.{more}"
+        yield Finding("map_gap", labels[i], message)
+    k, efficiency = pareto_k(mode)
+    shape = f" (Pareto-k {k:.2f})" if np.isfinite(k) else ""
+    if k > GOOD_K and efficiency < 0.5:
+        message = f"The normal approximation at the MAP misses part of the posterior{shape}. Take intervals from the draws."
+        yield Finding("normal_approximation", None, message)
+    elif not far:
+        message = f"The MAP is a fair summary: within {max(np.nanmax(np.abs(gap)), 0.01):.2f} sd of the posterior mean"
+        if efficiency >= 0.5:
+            message += ", and its normal approximation holds" + shape * (k <= GOOD_K)
+        yield Finding("map_fair", None, message + ".")
+
+
+def _sampling(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
+    faults = posterior.faults
+    ess, r_hat = posterior.diagnostics[:, :2].min(axis=1), posterior.diagnostics[:, 2]
+    if posterior.retried:
+        why = "diverged" if "divergences" in posterior.retried else "mixed badly"
+        yield Finding("resampled", None, f"The first run of NUTS {why}, so it ran again with smaller steps and longer tuning.")
+    if "divergences" in faults:
+        yield Finding(
+            "divergences",
+            None,
+            f"{posterior.divergences:,} of {len(posterior.flat):,} draws diverged, so the posterior may be "
+            "biased. Tighten the priors, or write a hierarchy in non-centred form.",
+        )
+    if "r_hat" in faults:
+        at = int(np.nanargmax(r_hat))
+        message = f"The chains disagree about {labels[at]} (R-hat {r_hat[at]:.3f}, above {MOST_R_HAT}). Do not trust the draws; run more, or simplify the model."
+        yield Finding("r_hat", labels[at], message)
+    if "low_ess" in faults:
+        at, least = int(np.nanargmin(ess)), LEAST_ESS_PER_CHAIN * len(posterior.values)
+        yield Finding("low_ess", labels[at], f"{labels[at]} has only {ess[at]:.0f} effective draws, below {least}. Ask for more draws.")
+    if not faults and np.isfinite(ess).any():
+        agree = f"R-hat at most {np.nanmax(r_hat):.3f}, " if np.isfinite(r_hat).any() else ""
+        message = f"The draws can be trusted: {agree}at least {np.nanmin(ess):,.0f} effective draws, no divergences."
+        yield Finding("draws_ok", None, message)

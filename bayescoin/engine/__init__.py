@@ -1,0 +1,1 @@
+"""Densities, optima and draws. Knows PyMC; knows no particular model."""

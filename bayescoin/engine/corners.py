@@ -1,0 +1,114 @@
+"""Maxima at kinks (a lasso zero, a median) and at walls, where Newton's method stalls."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayescoin.engine.density import Density
+from bayescoin.engine.newton import Peak, calibrate, climb, reach
+
+KINK, WALL = 1, 2
+
+
+def _along(density: Density, u: np.ndarray, j: int, places: np.ndarray) -> np.ndarray:
+    """The slope in coordinate j at each place; beyond a wall, an infinite slope back."""
+    points = np.tile(u, (len(places), 1))
+    points[:, j] = places
+    values, slopes = density(points)
+    back = np.where(places > u[j], -np.inf, np.inf)
+    return np.where(np.isfinite(values), np.nan_to_num(slopes[:, j]), back)
+
+
+def _summit(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[float, float] | None:
+    """Neighbouring places between which the slope in coordinate j stops being positive."""
+    spread = scale * 4.0 ** np.arange(-6, 3 if density.bent[j] else 12)
+    places = u[j] + np.concatenate([-spread[::-1], [0], spread])
+    for _ in range(40):
+        rising = _along(density, u, j, places) > 0
+        turns = np.flatnonzero(rising[:-1] & ~rising[1:])
+        if not len(turns):
+            return None
+        at = turns[np.abs(places[turns] - u[j]).argmin()]
+        low, high = places[at : at + 2]
+        if high - low <= max(2 * np.spacing(max(abs(low), abs(high))), 1e-18 * scale):
+            break
+        places = np.linspace(low, high, 17)
+        if low <= 0 <= high:  # the commonest kink deserves a direct look
+            places = np.sort([*places, max(low, -4e-19 * scale), min(high, 4e-19 * scale)])
+    return low, high
+
+
+def _corner(density: Density, u: np.ndarray, j: int, gap: float, scale: float) -> int:
+    """KINK or WALL where the slope turns at u[j] by a jump, else 0."""
+    near = _along(density, u, j, u[j] + gap * np.array([-1, 1, -64, 64]))
+    if np.isinf(near[:2]).any():
+        return WALL if near[0] * scale > 1e-9 and near[1] * scale < -1e-9 else 0
+    jump = near[0] - near[1] > 0.5 * (near[2] - near[3])
+    return KINK if jump and near[0] * scale > 1e-9 and near[1] * scale < -1e-9 else 0
+
+
+def _gap(density: Density, u: np.ndarray, j: int, scale: float) -> float:
+    return max(4 * density.grain(u)[j], 1e-15 * scale)
+
+
+def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Maximise in each coordinate in turn, and mark those that end on a corner of their own."""
+    u, marks = u.copy(), np.zeros(len(u), dtype=int)
+    axes = np.eye(len(u))[:, free]
+    limit = reach(density, axes, np.zeros(len(u)))[0]
+    value = density.values(u[None])[0]
+    scales = np.ones(len(u))
+    scales[free] = calibrate(density, u, value, axes, limit)
+    # Against a wall the calibrated scale is the distance to it, which says nothing.
+    typical = np.where(density.bent, 1.0, np.abs(u))
+    scales = np.maximum(scales, 1e-7 * typical)
+    for j in free:
+        if ends := _summit(density, u, j, scales[j]):
+            tries = np.tile(u, (3, 1))
+            tries[:, j] = 0.0 if ends[0] <= 0 <= ends[1] else float(f"{ends[0]:.15g}"), *ends
+            values = density.values(tries)
+            best = np.argmax(values >= values.max() - 1e-12 * (1 + abs(value)))
+            if values[best] >= value - 1e-9 * (1 + abs(value)):
+                u, value = tries[best], values[best]
+                marks[j] = _corner(density, u, j, _gap(density, u, j, scales[j]), scales[j])
+    # A corner that moves with the other parameters cannot be held by holding one coordinate.
+    for j in np.flatnonzero(marks):
+        moved = u.copy()
+        moved[free] += 1e-6 * np.maximum(scales, 1e-3 * typical)[free] * np.cos(1.0 + free)
+        moved[marks == WALL], moved[j] = u[marks == WALL], u[j]
+        if _corner(density, moved, j, _gap(density, u, j, scales[j]), scales[j]) != marks[j]:
+            return u, np.where(marks, -1, 0)
+    return u, marks
+
+
+@np.errstate(all="ignore")
+def ascend(
+    density: Density, u: np.ndarray, free: np.ndarray, frame: np.ndarray | None = None
+) -> tuple[Peak, np.ndarray]:
+    """Climb, holding each coordinate that belongs on a corner. Returns the peak and those marks."""
+    peak = climb(density, u, free, frame)
+    marks = np.zeros(len(u), dtype=int)
+    if not np.isfinite(peak.value) or peak.state == "escaped" or _smooth(peak):
+        return peak, marks
+    for attempt in range(40):
+        held, (u, marks) = marks, _sweep(density, peak.u, free)
+        if (marks < 0).any():
+            return replace(peak, state="stuck"), marks
+        if (marks == held).all() and peak.state == "top" and _close(u, peak, marks):
+            return peak, marks
+        before, peak = peak.value, climb(density, u, free[marks[free] == 0])
+        if peak.state == "escaped" or (not marks.any() and (_smooth(peak) or attempt > 2)):
+            return peak, marks
+        if peak.state == "stuck" and peak.value <= before and (marks == held).all():
+            break
+    return replace(peak, state="stuck"), marks
+
+
+def _smooth(peak: Peak) -> bool:
+    """Differences across a kink give a curvature far above the calibrated one."""
+    unit = max(1.0, 1e-6 * abs(peak.value))
+    return peak.state == "top" and peak.hessian.diagonal().max(initial=0.0) < 100 * unit
+
+
+def _close(u: np.ndarray, peak: Peak, marks: np.ndarray) -> bool:
+    return bool(np.allclose(u[marks > 0], peak.u[marks > 0], rtol=1e-14, atol=0.0))

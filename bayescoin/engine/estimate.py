@@ -1,0 +1,261 @@
+"""An optimum on the declared scale: its values, standard errors, status and reason."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayescoin.engine.corners import KINK, WALL
+from bayescoin.engine.density import Density
+from bayescoin.engine.laplace import Marginal
+from bayescoin.engine.newton import Peak, climb, differences
+from bayescoin.engine.optimum import Optimum
+from bayescoin.engine.search import Found
+from bayescoin.errors import check_probability, listed
+
+MOST_IN_COV = 1000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Estimate:
+    """An MLE or a MAP. `status` says what kind of answer it is, and `reason` says why."""
+
+    values: pd.Series
+    se: pd.Series
+    cov: pd.DataFrame
+    log_density: float
+    status: str
+    reason: str
+    _profile: Callable[[float], np.ndarray] = field(repr=False)
+
+    def interval(self, prob: float = 0.95) -> pd.DataFrame:
+        """Where the profile of this estimate's own objective has fallen by the chi-squared amount."""
+        check_probability(prob)
+        return pd.DataFrame(self._profile(prob), self.values.index, ["lower", "upper"])
+
+    def __repr__(self) -> str:
+        table = pd.DataFrame({"value": self.values, "se": self.se}).to_string(max_rows=40)
+        return f"{self.status}: {self.reason}\n{table}"
+
+
+class Verdict(NamedTuple):
+    """An estimate in plain arrays, which is all that repeated work needs."""
+
+    values: np.ndarray
+    se: np.ndarray
+    root: np.ndarray  # root @ root.T is the covariance, but for the latents' own part
+    log_density: float
+    status: str
+    reason: str
+    found: Found | None = None
+    culprit: str | None = None  # the first parameter that the status is about
+
+
+def failed(count: int, reason: str) -> Verdict:
+    nothing = np.full(count, np.nan)
+    return Verdict(nothing, nothing, nothing[:, None], np.nan, "failed", reason)
+
+
+def as_estimate(verdict: Verdict, labels: list[str], profile: Callable) -> Estimate:
+    index = pd.Index(labels, name="parameter")
+    kept = np.arange(len(labels))
+    if len(labels) > MOST_IN_COV:  # thousands of groups: keep to the hyperparameters
+        target = verdict.found.density.target if verdict.found else None
+        kept = kept[:0] if target is None else np.flatnonzero(~target.latent[target.coordinate])
+    root, se = verdict.root[kept], verdict.se[kept]
+    cov = root @ root.T + 0 * np.outer(se, se)  # NaN wherever a standard error is
+    np.fill_diagonal(cov, se**2)
+    return Estimate(
+        pd.Series(verdict.values, index, name="value"),
+        pd.Series(verdict.se, index, name="se"),
+        pd.DataFrame(cov, index[kept], index[kept]),
+        verdict.log_density,
+        verdict.status,
+        verdict.reason,
+        profile,
+    )
+
+
+def _refined(density: Density, peak: Peak) -> np.ndarray:
+    """The whitening from the best Hessian that differences can give."""
+    if peak.blur < 1e-11 or not len(peak.free):
+        return peak.whitening()
+    # Rounding is felt: try longer steps too, extrapolate, and keep what has settled most.
+    frame = peak.frame
+    shortest = 16 * density.grain(peak.u)[peak.free] / np.abs(frame[peak.free].diagonal())
+    ladder = []
+    for step in 2.0 ** np.arange(1, -12, -1):
+        seen, fall = differences(density, peak.u, frame, np.maximum(step, shortest * 2**-3))
+        ladder.append(frame.T @ fall @ np.linalg.solve(seen[peak.free], frame[peak.free]))
+    steps = np.array(ladder)
+    better = np.concatenate([steps[:-1], (4 * steps[1:] - steps[:-1]) / 3])
+    error = np.abs(np.diff(better, axis=0)).max(axis=1)
+    error[len(steps) - 2] = np.inf
+    best = np.nan_to_num(error, nan=np.inf).argmin(axis=0)
+    hessian = better[best, :, np.arange(len(best))]
+    scales, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+    return frame @ (axes / np.sqrt(scales)) @ axes.T
+
+
+def _beta_or_normal_mode(given: Any) -> np.ndarray:
+    if given.dist.name != "beta":
+        return given.args[0] + 0 * given.args[1]
+    above, below = (np.maximum(shape - 1, 0) for shape in given.args)
+    return above / (above + below)
+
+
+def reported(density: Density, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every labelled value at each point, latents at their modes, and those latents' own sds."""
+    target, own = density.target, np.zeros_like(points)
+    if isinstance(density, Marginal):
+        _, points, own[:, density.inner] = density.integrate(points)
+        if density.bounded[density.inner].any():  # the mode on the declared scale has no Jacobian
+            plain = Density(target, density.prior)
+            plain.stretched[:] = 0
+            points = np.array([climb(plain, u, density.inner).u for u in points])
+    inputs, slopes = density.constrain(points)
+    values = target.declared(inputs)
+    own = np.where(target.coordinate >= 0, (own * slopes)[:, target.coordinate], 0.0)
+    if target.hidden:
+        given = target.hidden[1](values)
+        return np.hstack([values, _beta_or_normal_mode(given)]), np.hstack([own, given.std()])
+    return values, own
+
+
+def _tidy(values: np.ndarray, digits: int) -> np.ndarray:
+    return np.array([float(f"{value:.{digits}g}") for value in values])
+
+
+@np.errstate(all="ignore")
+def judge(found: Found) -> Verdict:
+    density, best = found.density, found.best
+    target, u, name = density.target, best.u, "MAP" if density.prior else "MLE"
+    count = len(target.labels)
+    if best.failure:
+        return failed(
+            count,
+            f"The search for the {name} of {listed(target.labels)} established nothing: "
+            f"{best.failure}. Give starting values with initval=, or rely on the posterior.",
+        )
+    direct = np.flatnonzero(target.coordinate >= 0)
+    at = target.coordinate[direct]
+
+    def by_label(marks: np.ndarray) -> np.ndarray:
+        out = np.zeros(count, dtype=marks.dtype)
+        out[direct] = marks[at]
+        return out
+
+    whitening = _refined(density, best.peak)
+    if plain := len(direct) == count and not target.latent.any():
+        (inputs,), (slopes,) = density.constrain(u[None])
+        values, own, root = inputs[at], 0.0, (slopes[:, None] * whitening)[at]
+    else:
+        density.focus(u)
+        steps = 1e-4 * whitening.T
+        around, owns = reported(density, np.concatenate([u[None], u + steps, u - steps]))
+        values, own = around[0], owns[0]
+        root = (around[1 : len(steps) + 1] - around[len(steps) + 1 :]).T / 2e-4
+    se = np.sqrt((root**2).sum(axis=1) + own**2)
+    log_density = float(best.value + density.constant)
+    if best.regular and not (best.corners.any() or found.rivals) and density.free.all():
+        return Verdict(values, se, root, log_density, "ok", "A verified maximum.", found)
+
+    ridge, runs, corners = np.zeros(count, dtype=bool), by_label(best.runs), by_label(best.corners)
+    for move in best.ridges:
+        ridge |= by_label(move != 0)
+        if not plain:
+            other = reported(density, (u + move / max(1.0, np.abs(move[density.bent]).max(initial=0)))[None])
+            ridge |= (np.abs(other[0][0] - values) > 1e-6 * np.abs(values)) & ~by_label(~target.latent)
+    ends = np.where(runs > 0, by_label(density.upper), by_label(density.lower))
+    values = np.where(runs != 0, ends, np.where(corners == WALL, _tidy(values, 15), values))
+    edge = (runs != 0) | (corners == WALL)
+    if best.behind is not None and (best.runs != 0)[target.tangled].any():
+        edge |= _tangled_limits(density, best, values)
+    if best.unbounded:
+        values = np.where(np.abs(values) < 1e-4 * se, 0.0, values)
+        short = _tidy(values, 10)
+        values = np.where(np.abs(short - values) < 1e-5 * se, short, values)
+    ridge &= ~edge
+    values = np.where(ridge, np.nan, values)
+    unsure = ridge | edge | (corners == KINK) | by_label(~density.free) | best.unbounded
+    status, about, reason = _explain(found, values, ridge, edge, corners)
+    culprit = target.labels[about.argmax()] if about.any() else None
+    se = np.where(unsure, np.nan, se)
+    return Verdict(values, se, root, log_density, status, reason, found, culprit)
+
+
+def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.ndarray:
+    """Put the limits of simplex, ordered and correlation entries in `values`; mark those on an edge."""
+    assert best.behind is not None
+    target = density.target
+    move = np.where(best.runs != 0, best.u - best.behind, 0.0)
+    move *= 12 / np.abs(move).max()
+    near, far, last = density.declared(best.u + np.outer([0, 1, 2], move * target.tangled))
+    edge = np.zeros(len(values), dtype=bool)
+    for i in np.flatnonzero(target.coordinate < 0):
+        if not best.runs[target.sources[i]].any():
+            continue
+        if abs(last[i]) > 1.5 * abs(far[i]) and abs(far[i]) > 1.5 * abs(near[i]):
+            values[i], edge[i] = np.sign(last[i]) * np.inf, True
+        elif abs(last[i]) < 0.1 * abs(far[i]) or last[i] == 0 != near[i]:
+            values[i], edge[i] = 0.0, True
+        else:
+            tied = i > 0 and abs(last[i] - last[i - 1]) < 0.1 * abs(near[i] - near[i - 1]) < 1e-6
+            values[i] = last[i]
+            edge[i] = tied or (abs(abs(last[i]) - 1) < 1e-12 and near[i] != last[i])
+    if not edge.any():  # the edge is a joint one, such as a singular covariance
+        edge[: len(target.sources)] = [best.runs[source].any() for source in target.sources]
+    return edge
+
+
+def _explain(
+    found: Found, values: np.ndarray, ridge: np.ndarray, edge: np.ndarray, corners: np.ndarray
+) -> tuple[str, np.ndarray, str]:
+    density = found.density
+    target, labels = density.target, np.array(density.target.labels)
+    curve = "posterior density" if density.prior else "likelihood"
+    remedy = "Use a prior that falls away there" if density.prior else "Use the MAP under a proper prior"
+
+    def places(mask: np.ndarray, link: str = "=") -> str:
+        return listed(f"{n} {link} {v:.6g}" for n, v in zip(labels[mask], values[mask], strict=True))
+
+    infinite, parts = edge & np.isinf(values), []
+    if found.best.unbounded:
+        text = (
+            f"The {curve} grows without bound as {places(edge, 'goes to')}, so it has no maximum; "
+            "the values are that limit. An exact fit or a spike in the prior does this: use more "
+            "data, a known scale, or a prior that is zero there."
+        )
+        parts.append(("unbounded", edge, text))
+    elif infinite.any():
+        text = (
+            f"The {curve} keeps rising as {places(infinite, 'goes to')}, so no finite value is "
+            f"best (separation and all-zero groups do this). {remedy}."
+        )
+        parts.append(("infinite", infinite, text))
+    if ridge.any():
+        text = (
+            f"The data cannot determine {listed(labels[ridge])}: the {curve} is level along a "
+            "ridge. Drop a redundant term, add data, or use the MAP under proper priors."
+        )
+        parts.append(("not_identified", ridge, text))
+    if (bound := edge & ~infinite).any() and not found.best.unbounded:
+        text = f"The maximum is on the edge of the range, at {places(bound)}."
+        at = target.coordinate[bound[: len(target.coordinate)] & (corners[: len(target.coordinate)] != WALL)]
+        if len(at) and (target.bounded_by_prior or _narrowed(density, values[bound], at)):
+            text += " The prior's support set that bound; widen it if the data may lie beyond."
+        parts.append(("boundary", bound, text + " There is no standard error there: use interval()."))
+    if not parts:
+        parts.append(("ok", edge, "A verified maximum."))
+    notes = []
+    if (corners == KINK).any():
+        notes.append(f"It lies on a kink at {places(corners == KINK)}, which has no standard error.")
+    if found.rivals:
+        notes.append(f"It is the best of {len(found.rivals) + 1} separate optima that were found.")
+    return parts[0][0], parts[0][1], " ".join([*(part[2] for part in parts), *notes])
+
+
+def _narrowed(density: Density, edges: np.ndarray, at: np.ndarray) -> bool:
+    return bool(density.prior and not np.isin(edges, density.target.natural[:, at]).all())

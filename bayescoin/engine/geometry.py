@@ -1,0 +1,113 @@
+"""Before sampling: is there a posterior, where is it, and what frame makes it round?"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from bayescoin.engine.corners import WALL
+from bayescoin.engine.density import Density
+from bayescoin.engine.laplace import Marginal, density_for
+from bayescoin.engine.newton import Peak, climb
+from bayescoin.engine.optimum import Optimum, optimise
+from bayescoin.engine.search import Found, feasible, scales
+from bayescoin.engine.target import Target
+from bayescoin.errors import listed
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """NUTS runs on z, where u = centre + frame @ z."""
+
+    density: Density
+    centre: np.ndarray
+    frame: sparse.coo_array
+    round: bool  # whitened at a smooth mode, so that little is left to adapt
+    improper: str = ""  # why there is no posterior
+
+
+def _mass(density: Density, u: np.ndarray, peak: Peak) -> float:
+    """Laplace's estimate of the log mass of the slice through u that the peak's columns span."""
+    top = climb(density, u, peak.free)
+    if top.state != "top":
+        return np.nan
+    volume = np.log(np.abs(top.frame[top.free].diagonal())).sum()
+    return top.value + volume - np.linalg.slogdet(top.hessian)[1] / 2
+
+
+def _improper(density: Density, top: Optimum, start: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """The coordinates along which the mass does not die away."""
+    proper = density.target.proper
+    if top.ridges and not proper and (open_ := np.any(top.ridges, axis=0)).any():
+        return open_
+    if top.behind is not None and (top.unbounded or not proper):
+        distance = max(1.0, np.abs(top.u - top.behind)[density.bent].max(initial=0.0))
+        ahead, behind = (_mass(density, u, top.peak) for u in (top.u, top.behind))
+        if not ahead - behind < -0.05 * distance:
+            return top.runs != 0
+    # Under flat priors a mode proves nothing: the far tail of a scale can still hold all the mass.
+    base = top.u if top.regular else start
+    tails = [] if proper else free[density.bounded[free] & (density.upper[free] == np.inf)][:10]
+    for j in tails:
+        masses, u = [], base.copy()
+        for _ in range(4):
+            u[j] += 3
+            rest = climb(density, u, free[free != j])
+            masses.append(_mass(density, u := rest.u.copy(), rest))
+        if masses[-1] - masses[-2] > -0.15:
+            return np.arange(density.size) == j
+    return np.zeros(density.size, dtype=bool)
+
+
+def _inside_walls(found: Found) -> Target:
+    """The target with each wall that the MAP rests on made a bound, which NUTS cannot hit."""
+    density, best = found.density, found.best
+    target, support = density.target, density.target.support.copy()
+    for j in np.flatnonzero((best.corners == WALL) & ~target.tangled):
+        beyond = best.u.copy()
+        beyond[j] += 64 * density.grain(best.u)[j] + 1e-15
+        side = int(not np.isfinite(density.values(beyond[None])[0]))
+        support[side, j] = density.constrain(best.u[None])[0][0, j]
+    return target if (support == target.support).all() else replace(target, support=support)
+
+
+@np.errstate(all="ignore")
+def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Geometry:
+    """The geometry of the posterior (or with likelihood 0, of the prior), starting from the MAP."""
+    inputs, frame = target.starts[0] if likelihood else target.centre, None
+    if found and not found.best.failure:
+        target = _inside_walls(found)
+        at = found.density.constrain(found.best.u[None])[0][0]
+        inputs = np.where(found.best.runs != 0, target.centre, at)
+        frame = found.best.peak.frame if found.best.regular and not found.best.corners.any() else None
+    joint = Density(target, 1.0, True, likelihood)
+    density = density_for(target, 1.0, True) if target.latent.any() else joint
+    free = np.flatnonzero(joint.free & ~target.latent)
+    start = feasible(density, density.inside(inputs), free)
+    top = optimise(density, start, free, frame)
+    if (open_ := _improper(density, top, start, free)).any():
+        names = [n for n, at in zip(target.labels, target.sources, strict=False) if open_[at].any()]
+        why = (
+            f"The posterior is improper: its mass is infinite along {listed(names)}, so there are "
+            "no draws. Give proper priors; for an exact fit, a known sigma or a prior that is zero at 0."
+        )
+        return Geometry(joint, start, sparse.coo_array((0, 0)), False, why)
+
+    peak = top.peak
+    if not top.regular:  # no usable mode: hold the scales at the prior's middle
+        start = np.where(density.bent, density.inside(target.centre), start)
+        peak = climb(density, feasible(density, start, free), free[~density.bent[free]])
+    usable = peak.state == "top"
+    centre = peak.u if usable else start
+    whitened = peak.free[~peak.soft] if usable else free[:0]
+    others = np.setdiff1d(free, whitened)
+    columns = [peak.whitening() if usable else np.zeros((joint.size, 0))]
+    if len(others):
+        columns.append(np.minimum(scales(density, centre, others), np.where(joint.bent, 1, np.inf)[:, None]))
+    whole = sparse.coo_array(np.hstack(columns))
+    if isinstance(density, Marginal):
+        _, (centre,), (sd,) = density.integrate(centre[None])
+        latents = sparse.coo_array((sd, (density.inner, np.arange(len(sd)))), (joint.size, len(sd)))
+        whole = sparse.coo_array(sparse.hstack([whole, latents]))
+    smooth = top.regular and not len(others) and not target.latent.any()
+    return Geometry(joint, centre, whole, smooth)

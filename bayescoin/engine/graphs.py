@@ -1,0 +1,151 @@
+"""PyTensor graphs: free them of their numbers, name their structure, run them without compiling."""
+
+import hashlib
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar.math import GammaLn
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Dot
+
+# PyMC's model stack and PyTensor's settings are shared by every thread.
+BUILDING = threading.RLock()
+
+
+def wide(dtype: str) -> str:
+    return "float64" if dtype.startswith("float") else "int64" if "int" in dtype else dtype
+
+
+def interpreted(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], optimizer: Any = None, **options: Any
+) -> Callable[..., list[np.ndarray]]:
+    """The graph as a function that runs on NumPy, ready in milliseconds."""
+    with BUILDING:
+        function = pytensor.function(
+            list(inputs),
+            list(outputs),
+            mode=Mode(linker="py", optimizer=optimizer),
+            on_unused_input="ignore",
+            accept_inplace=True,
+            **options,
+        )
+    lock = threading.Lock()
+
+    def call(*values: Any) -> list[np.ndarray]:
+        with lock, np.errstate(all="ignore"):
+            return function(*values)
+
+    return call
+
+
+def evaluate(outputs: Sequence[Any]) -> list[np.ndarray]:
+    """The values of graphs that have no inputs."""
+    outputs = [pt.as_tensor_variable(output) for output in outputs]
+    if all(isinstance(output, Constant) for output in outputs):
+        return [output.data for output in outputs]
+    return interpreted([], rebuild(outputs, {}))()
+
+
+def rebuild(
+    outputs: Sequence[Variable], new: dict[Variable, Variable], skip: Any = ()
+) -> list[Variable]:
+    """A copy in 64-bit arithmetic, with variables replaced and the assertions `skip` left out.
+
+    PyTensor stores 100 as an int8, so that Beta(100, 100) overflows on adding its arguments.
+    """
+    new = dict(new)
+    for node in toposort(outputs, blockers=list(new)):
+        inputs = [new.get(x, x) for x in node.inputs]
+        if isinstance(node.op, skip):
+            new[node.outputs[0]] = inputs[0]
+            continue
+        if isinstance(node.op, Elemwise):
+            inputs = [x.astype(wide(x.dtype)) for x in inputs]
+        elif isinstance(node.op, HasInnerGraph):
+            inputs = [
+                x if x.type == old.type else old.type.filter_variable(x.astype(old.dtype))
+                for x, old in zip(inputs, node.inputs, strict=True)
+            ]
+        if any(x is not old for x, old in zip(inputs, node.inputs, strict=True)):
+            for old, fresh in zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True):
+                new.setdefault(old, fresh)
+    return [new.get(output, output) for output in outputs]
+
+
+def widened(output: Variable, above: Sequence[Variable]) -> Variable:
+    """The graph in 64-bit arithmetic, down to the given variables."""
+    return rebuild([output], {x: x for x in above})[0]
+
+
+def placeholder(like: Variable) -> Variable:
+    """An input of the same rank with no length baked in, but for those that broadcast."""
+    shape = tuple(1 if length == 1 else None for length in like.type.shape)
+    return pt.tensor(dtype=wide(like.dtype), shape=shape)
+
+
+def numbers_in(outputs: Sequence[Variable], parameters: Sequence[Variable]) -> list[Variable]:
+    """The parts of a graph to make inputs of: its data, and costly functions of data alone."""
+    varying = set(parameters)
+    costly = []
+    for node in toposort(outputs):
+        op = getattr(node.op, "scalar_op", node.op)
+        if varying.intersection(node.inputs):
+            varying.update(node.outputs)
+        elif isinstance(op, GammaLn | Blockwise | Dot) and node.outputs[0].ndim:
+            costly.extend(node.outputs)
+    return [
+        x
+        for x in ancestors(outputs, blockers=costly)
+        if isinstance(x.type, pt.TensorType)
+        and (x in costly or isinstance(x, SharedVariable) or _is_data(x))
+    ]
+
+
+def _is_data(x: Variable) -> bool:
+    # Short integer vectors are shapes, which the compiler needs to see.
+    return isinstance(x, Constant) and x.data.size > (1 if x.dtype.startswith("float") else 4)
+
+
+def fingerprint(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> str:
+    """A name for the graph's structure that is the same in every process."""
+    names = {x: f"in{i}" for i, x in enumerate(inputs)}
+
+    def name(x: Variable) -> str:
+        if x in names:
+            return names[x]
+        data = x.data if isinstance(x, Constant) else uuid.uuid4()
+        return f"{x.type}{data.tolist() if isinstance(data, np.ndarray) else data!r}"
+
+    lines = [str(x.type) for x in inputs]
+    for i, node in enumerate(toposort(outputs, blockers=inputs)):
+        lines.append(f"{_describe(node.op)}{[name(x) for x in node.inputs]}")
+        lines.extend(str(x.type) for x in node.outputs)
+        names.update({x: f"{i}.{j}" for j, x in enumerate(node.outputs)})
+    lines.extend(name(x) for x in outputs)
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+
+def _describe(op: Any) -> str:
+    kind = type(op)
+    if not kind.__module__.startswith(("pytensor.", "pymc.")) or "FromFunction" in kind.__name__:
+        return str(uuid.uuid4())  # it runs code that we cannot see, so it must match nothing
+    parts = [kind.__module__, kind.__name__, str(op)]
+    for inner in (getattr(op, "scalar_op", None), getattr(op, "core_op", None)):
+        if inner is not None:
+            parts.append(_describe(inner))
+    if isinstance(op, HasInnerGraph):
+        parts += [fingerprint(op.inner_inputs, op.inner_outputs), str(getattr(op, "info", ""))]
+    elif not isinstance(op, Elemwise):
+        parts += [str(getattr(op, prop)) for prop in getattr(op, "__props__", ())]
+    return "|".join(parts)

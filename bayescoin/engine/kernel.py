@@ -1,0 +1,109 @@
+"""One compiled function for a weighted sum of log-density terms and its gradient.
+
+It is cached on disk under the structure of the undifferentiated graph, so that a later process
+skips the gradient, the rewrites and the compiler alike.
+"""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor
+from numba import types
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.link.numba.cache import compile_numba_function_src
+
+from bayescoin.engine import native
+from bayescoin.engine.graphs import fingerprint
+
+_KERNELS: dict[str, Any] = {}
+
+
+def compile_kernel(
+    parameters: Sequence[Variable], numbers: Sequence[Variable], terms: Sequence[Variable]
+) -> Any:
+    """A C function of four addresses: `table`, the terms' weights, the point, and the gradient."""
+    uses = [[x for x in parameters if x in set(ancestors([term]))] for term in terms]
+    source = _source(parameters, numbers, uses)
+    identity = [fingerprint([*parameters, *numbers], terms), source, native.SOURCE]
+    identity += [pm.__version__, pytensor.__version__, numba.__version__]
+    key = hashlib.sha256("".join(identity).encode()).hexdigest()
+    if key not in _KERNELS:
+        scope = {"np": np, "carray": numba.carray, "native": native, "add": _add}
+        function = compile_numba_function_src(source, "kernel", scope)
+        signature = types.float64(*[types.int64] * 4)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                _KERNELS[key] = native.cached(function, signature, key)
+            except numba.TypingError:  # not on disk: Numba read the source and missed `graph`
+                scope["graph"] = _differentiate([*parameters, *numbers], terms, uses)
+                _KERNELS[key] = native.cached(function, signature, key)
+    return _KERNELS[key]
+
+
+def table(shapes: Sequence[tuple[int, ...]], numbers: Sequence[np.ndarray]) -> np.ndarray:
+    """Where the kernel finds each parameter (an offset) and each array (an address), with shapes."""
+    entries, offset = [], 0
+    for shape in shapes:
+        entries += [offset, *shape]
+        offset += int(np.prod(shape, dtype=int)) if shape else 1
+    for array in numbers:
+        entries += [array.ctypes.data, *array.shape]
+    return np.array(entries, dtype=np.int64)
+
+
+def _differentiate(
+    inputs: list[Variable], terms: Sequence[Variable], uses: list[list[Variable]]
+) -> Any:
+    from pymc.pytensorf import rewrite_pregrad
+    from pytensor.link.numba.dispatch import numba_funcify
+
+    outputs = []
+    for term, used in zip(terms, uses, strict=True):
+        term = rewrite_pregrad(term)
+        slopes = pytensor.grad(term, used, disconnected_inputs="ignore") if used else []
+        outputs += [term, *(slope.ravel() if slope.ndim else slope for slope in slopes)]
+    function = pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
+    return numba_funcify(function.maker.fgraph)
+
+
+@native.inner
+def _add(gradient: Any, offset: int, weight: float, slope: np.ndarray) -> None:
+    for i in range(len(slope)):
+        gradient[offset + i] += weight * slope[i]
+
+
+def _source(
+    parameters: Sequence[Variable], numbers: Sequence[Variable], uses: list[list[Variable]]
+) -> str:
+    arguments, place, at = [], {}, 0
+    for x in [*parameters, *numbers]:
+        address = f"point + 8 * t[{at}]" if x in parameters else f"t[{at}]"
+        shape = "".join(f"t[{at + 1 + axis}], " for axis in range(x.ndim))
+        arguments.append(f"carray(native.anything({address}), ({shape}), np.{x.dtype})")
+        place[x] = f"t[{at}]"
+        at += 1 + x.ndim
+    lines = [
+        "def kernel(table, weights, point, gradient):",
+        "    t, w, g = native.ints(table), native.floats(weights), native.floats(gradient)",
+        "    try:",
+        f"        out = graph({', '.join(arguments)})",
+        "    except Exception:",
+        "        return np.nan",
+        "    value = 0.0",
+    ]
+    at = 0
+    for k, used in enumerate(uses):
+        # A term of weight zero is left out, not multiplied: it may be infinite.
+        lines += [f"    if w[{k}] != 0:", f"        value += w[{k}] * out[{at}].item()"]
+        for i, x in enumerate(used, at + 1):
+            vector = f"add(g, {place[x]}, w[{k}], out[{i}])"
+            lines.append(" " * 8 + (vector if x.ndim else f"g[{place[x]}] += w[{k}] * out[{i}].item()"))
+        at += 1 + len(used)
+    return "\n".join([*lines, "    return value"])

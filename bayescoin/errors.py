@@ -1,0 +1,52 @@
+"""The one error and the one warning, and the wording that their messages share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """The data, a prior or an argument cannot be used. The message says why and what to do."""
+
+
+class BayescoinWarning(UserWarning):
+    """A number in the result should not be trusted."""
+
+
+def warn(message: str) -> None:
+    """Warn at the caller's own line."""
+    warnings.warn(message, BayescoinWarning, skip_file_prefixes=(str(Path(__file__).parent),))  # noqa: B028
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """'a, b and c', cut short where there are many."""
+    words = [str(name) for name in names]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def unknown(kind: str, name: object, valid: Iterable[object], most: int = 40) -> InputError:
+    """The error for a name that is not one of the valid ones."""
+    choices = {str(choice).lower(): str(choice) for choice in valid}
+    close = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    hint = f" Did you mean {choices[close[0]]!r}?" if close else ""
+    return InputError(
+        f"Unknown {kind} {name!r}.{hint} Choose from: {listed(choices.values(), most) or 'none'}."
+    )
+
+
+def check_probability(prob: float) -> None:
+    if not (isinstance(prob, float) and 0 < prob < 1):
+        raise InputError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def inert(text: object) -> str:
+    """A user's text with whatever would steer a terminal or break a line spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))

@@ -1,0 +1,1 @@
+"""Tables, files, formulas and priors: everything a user hands in is checked here, once."""

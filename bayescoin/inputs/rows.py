@@ -1,0 +1,120 @@
+"""Weighted rows, and ways to make them fewer without changing a likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import gammaln
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The log-likelihood is `constant` plus the weighted sum over the rows of `arrays`."""
+
+    arrays: dict[str, np.ndarray]
+    weights: np.ndarray
+    constant: float = 0.0
+
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray]) -> "Rows":
+        return cls(arrays, np.ones(len(arrays["y"])))
+
+    @classmethod
+    def stacked(cls, pieces: Sequence["Rows"]) -> "Rows":
+        arrays = {name: np.concatenate([x.arrays[name] for x in pieces]) for name in pieces[0].arrays}
+        return cls(arrays, np.concatenate([x.weights for x in pieces]), sum(x.constant for x in pieces))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    @property
+    def count(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def key(self) -> bytes:
+        """Equal for rows that give the same fit."""
+        return b"|".join(x.tobytes() for x in (self.weights, *self.arrays.values()))
+
+    def take(self, index: np.ndarray | slice) -> "Rows":
+        return replace(self, arrays={k: x[index] for k, x in self.arrays.items()}, weights=self.weights[index])
+
+    def moments(self, values: np.ndarray, ones: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the sd (dividing by n) of each column in the rows that these stand for.
+
+        `ones` is what has become of the column of ones, where compression has turned it.
+        """
+        ones = np.ones(len(values)) if ones is None else ones
+        count, mean = self.count, np.zeros(values.shape[1:])
+        for _ in range(2):  # the second pass takes up the first one's rounding
+            mean = mean + (self.weights * ones) @ (values - np.multiply.outer(ones, mean)) / count
+        return mean, np.sqrt(self.weights @ (values - np.multiply.outer(ones, mean)) ** 2 / count)
+
+
+def log_choose(trials: np.ndarray, wins: np.ndarray) -> np.ndarray:
+    return gammaln(trials + 1.0) - gammaln(wins + 1.0) - gammaln(trials - wins + 1.0)
+
+
+def distinct(rows: Rows) -> Rows:
+    """Each different row once. Rows that hardly repeat are left as they are."""
+    table = np.ascontiguousarray(np.column_stack(list(rows.arrays.values())), dtype=float)
+    keys = table.view(f"V{8 * table.shape[1]}").ravel()
+    sample = keys[:: max(1, len(keys) // 4000)]
+    if len(sample) > 2000 and len(np.unique(sample)) > 0.99 * len(sample):
+        return rows
+    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    return replace(rows.take(first), weights=np.bincount(place, rows.weights))
+
+
+def three_points(rows: Rows) -> Rows:
+    """Three values of y whose weights give the same count, mean and variance."""
+    mean, sd = map(float, rows.moments(rows["y"]))
+    # The weights, not the values, carry the variance: near 1e9 the values have too few digits.
+    step = (abs(mean) + max(2 * sd, np.spacing(abs(mean)))) - abs(mean) if sd else 0.0
+    side = rows.count * (sd / step) ** 2 / 2 if sd else 0.0
+    weights = np.array([side, rows.count - 2 * side, side])
+    return Rows({"y": mean + step * np.array([-1.0, 0, 1])}, weights, rows.constant).take(weights != 0)
+
+
+def least_squares(rows: Rows) -> tuple[np.ndarray, float]:
+    """The coefficients and the residual sd (dividing by n) of triangular rows."""
+    X, y, width = rows["X"], rows["y"], rows["X"].shape[1]
+    root = np.sqrt(np.abs(rows.weights))
+    norms = np.sqrt(root**2 @ X**2)
+    if (np.abs(X.diagonal()) * root[:width] > 1e-12 * norms).all():
+        return lapack.dtrtrs(X[:width], y[:width])[0], abs(y[width]) / np.sqrt(rows.count)
+    norms[norms == 0] = 1.0
+    beta = np.linalg.lstsq(root[:, None] * X / norms, root * y, rcond=1e-13)[0] / norms
+    return beta, float(np.sqrt(root**2 @ (y - X @ beta) ** 2 / rows.count))
+
+
+def triangular(rows: Rows, intercept: bool) -> Rows:
+    """Rows with the same weighted cross-products of [X y], and so the same Gaussian likelihood.
+
+    They are the means (with an intercept), the R of a QR of what is left, and a row of zeros
+    whose weight, which may be negative, makes up the count.
+    """
+    weights, width = rows.weights, rows["X"].shape[1] + 1
+    table = np.empty((len(weights), width), order="F")
+    table[:, :-1], table[:, -1] = rows["X"], rows["y"]
+    out, counts = np.zeros((width + 1, width)), np.ones(width + 1)
+    start = int(intercept)
+    if intercept:
+        ones, counts[0] = table[:, :1].copy(), rows.count
+        for _ in range(2):  # centre before the QR, or data near 1e9 lose their digits
+            shift = (weights * ones[:, 0]) @ table / counts[0]
+            table -= shift if ones.all() else ones * shift
+            out[0] += shift
+        out[0, 0] = 1.0
+    if (weights != 1).any():
+        table *= np.sqrt(np.maximum(weights, 0))[:, None]
+    rest = table[:, start:]
+    if len(rest) > 4 * width > 16:
+        factor = lapack.dgeqrt(min(width - start, 32), rest, overwrite_a=True)[0]
+    else:
+        factor = lapack.dgeqrf(rest, overwrite_a=True)[0]
+    top = np.triu(factor[: width - start])
+    out[start : start + len(top), start:] = top
+    counts[-1] = rows.count - counts[:-1].sum()
+    return Rows({"X": out[:, :-1].copy(), "y": out[:, -1].copy()}, counts, rows.constant)

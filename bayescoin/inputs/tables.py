@@ -1,0 +1,205 @@
+"""Any table or list of values as a pandas frame, and its columns as checked numbers."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayescoin.errors import InputError, listed, unknown
+
+LARGEST = 1e100  # squares and their sums must stay finite
+_OUTCOMES = {
+    word: float(value)
+    for value, words in enumerate(["0 0.0 false no n f tails tail failure", "1 1.0 true yes y h heads head success"])
+    for word in words.split()
+}
+
+
+def is_lazy(data: Any) -> bool:
+    return hasattr(data, "map_partitions")
+
+
+def is_table(data: Any) -> bool:
+    return isinstance(data, Mapping) or hasattr(data, "columns")
+
+
+def as_frame(data: Any, name: str = "value") -> pd.DataFrame:
+    """A frame that may be changed freely. A bare list of values becomes the column `name`."""
+    if is_lazy(data):
+        raise InputError("This needs the rows in memory. Call .compute() on the Dask table first.")
+    if isinstance(data, str | bytes | os.PathLike) or data is None:
+        raise InputError(
+            f"Expected a table or a list of values, not {str(data)[:60]!r}. Read a file first, "
+            "as with pandas.read_csv."
+        )
+    if isinstance(data, pd.DataFrame):
+        frame = data.copy(deep=False)
+    elif isinstance(data, Mapping):
+        frame = _from_columns(data)
+    elif is_table(data):
+        import narwhals
+
+        table = narwhals.from_native(data)
+        frame = (table.collect() if isinstance(table, narwhals.LazyFrame) else table).to_pandas()
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        frame = pd.DataFrame(data)
+    else:
+        frame = _from_columns({name: data})
+        frame.index = data.index if isinstance(data, pd.Series) else frame.index
+    return frame.set_axis([str(column) for column in frame.columns], axis=1)
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    series = {}
+    for name, values in columns.items():
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.astype(float).filled(np.nan)
+        elif hasattr(values, "to_pandas"):
+            values = values.to_pandas()
+        elif isinstance(values, Iterable) and not hasattr(values, "__len__"):
+            values = list(values)
+        if not isinstance(values, pd.Series | pd.Categorical):
+            array = np.atleast_1d(values if isinstance(values, np.ndarray) else np.array(values, dtype=object))
+            if array.size != len(array) or array.ndim > 2:
+                raise InputError(f"{name!r} has shape {array.shape}; give one value for each row.")
+            values = pd.Series(array.ravel()).infer_objects()
+        series[name] = pd.Series(values).reset_index(drop=True)
+    if len({len(values) for values in series.values()}) > 1:
+        lengths = listed(f"{name!r} has {len(values):,}" for name, values in series.items())
+        raise InputError(f"The columns differ in length: {lengths}. Give each a value for every row.")
+    return pd.DataFrame(series)
+
+
+def select(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    for name in names:
+        if name not in frame.columns:
+            raise unknown("column", name, frame.columns)
+        if frame.columns.get_indexer_for([name]).size > 1:
+            raise InputError(f"Several columns are named {name!r}. Rename all but one.")
+    return frame[list(dict.fromkeys(names))]
+
+
+def one_column(data: Any, column: str | None) -> pd.Series:
+    """The named column, or the only one."""
+    frame = as_frame(data, column or "value")
+    if column is None and frame.shape[1] != 1:
+        raise InputError(
+            f"The table has the columns {listed(frame.columns, 20)}. Name the one to use."
+            if frame.shape[1]
+            else "The table is empty. Give it at least one row."
+        )
+    name = frame.columns[0] if column is None else column
+    return select(frame, [name])[name]
+
+
+def is_text(values: pd.Series) -> bool:
+    return types.is_object_dtype(values) or types.is_string_dtype(values.dtype)
+
+
+def missing(frame: pd.DataFrame) -> np.ndarray:
+    """Which rows have a missing or blank value."""
+    gaps = np.zeros(len(frame), dtype=bool)
+    for _, values in frame.items():
+        gaps |= values.isna().to_numpy()
+        if is_text(values):
+            gaps |= (values.astype("str").str.strip() == "").to_numpy()
+    return gaps
+
+
+def refuse(values: pd.Series, bad: Any, cause: str, remedy: str = "Correct or remove it.") -> None:
+    """Raise for the first bad value, if there is one."""
+    if np.any(bad):
+        at = int(np.argmax(bad))
+        value, row = (x.item() if isinstance(x, np.generic) else x for x in (values.iloc[at], values.index[at]))
+        value = int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+        place = f"{values.index.name or 'row'} {row}"
+        raise InputError(f"{values.name!r} holds {value!r:.60} ({place}), which {cause}. {remedy}")
+
+
+def parsed(values: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """Text as numbers, and which entries are words instead."""
+    text = values.astype("str").str.strip().replace("", None)
+    words = ~text.str.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)") & text.notna()
+    return text.mask(words).astype(float), words.to_numpy()
+
+
+def numbers(values: pd.Series, remedy: str = "Correct it, or leave it empty.") -> pd.Series:
+    """Finite floats, with NaN for missing ones. Dates count days from 1970."""
+    if types.is_datetime64_any_dtype(values):
+        values = (values - pd.Timestamp(0, tz=values.dt.tz)) / pd.Timedelta(days=1)
+    elif types.is_timedelta64_dtype(values):
+        values = values / pd.Timedelta(days=1)
+    elif types.infer_dtype(values) in ("date", "datetime"):
+        return numbers(pd.to_datetime(values))
+    elif not types.is_numeric_dtype(values) and types.infer_dtype(values) != "boolean":
+        floats, words = parsed(values)
+        refuse(values, words, "is not a number", remedy)
+        values = floats
+    refuse(values, types.is_complex_dtype(values), "is not a real number")
+    array = values.to_numpy(dtype=float, na_value=np.nan)
+    if len(array) and not max(np.fmax.reduce(array), -np.fmin.reduce(array)) < LARGEST:
+        refuse(values, np.isinf(array), "is infinite")
+        refuse(values, np.abs(array) >= LARGEST, f"is past the limit of {LARGEST:g}", "Change the unit.")
+    return pd.Series(array, values.index, name=values.name, copy=False)
+
+
+def counts(values: pd.Series) -> pd.Series:
+    values = numbers(values)
+    refuse(values, (values < 0) | (values % 1 > 0), "is not a count (a whole number, 0 or more)")
+    refuse(values, values > 2**53, "is too large to count exactly")
+    return values
+
+
+def positive(values: pd.Series) -> pd.Series:
+    values = numbers(values)
+    refuse(values, values <= 0, "is not positive")
+    return values
+
+
+def outcomes(values: pd.Series) -> pd.Series:
+    """0 and 1, from numbers, booleans, yes and no, or H and T."""
+    remedy = "Use 0/1, true/false, yes/no or H/T; for counts, name the column of trials."
+    if types.is_numeric_dtype(values):
+        coded = numbers(values)
+        refuse(values, ~(coded.isin([0, 1]) | coded.isna()), "is not an outcome", remedy)
+        return coded
+    text = values.astype("str").str.strip().str.lower().replace("", None)
+    seen = set(text.dropna().unique())
+    # T is tails beside H, and true beside F.
+    refuse(values, (text == "t") & ({"f", "h"} <= seen), "could be true or tails", remedy)
+    coded = text.map(_OUTCOMES | {"t": float("f" in seen)}).astype(float)
+    refuse(values, coded.isna() & text.notna(), "is not an outcome", remedy)
+    return coded
+
+
+def successes(frame: pd.DataFrame, column: str, trials: str) -> pd.DataFrame:
+    """Two columns of counts, the first never above the second."""
+    frame = select(frame, [column, trials])
+    won, tried = counts(frame[column]), counts(frame[trials])
+    if (over := won > tried).any():
+        refuse(won, over, f"is more than its {tried[over].iloc[0]:.0f} {trials}", "Are the two swapped?")
+    return pd.DataFrame({column: won, trials: tried})
+
+
+def joined(first: Any, second: Any) -> Any:
+    """Two sets of data as one, of the first one's kind."""
+    if isinstance(first, Mapping):
+        columns = second if isinstance(second, Mapping) else as_frame(second)
+        for name in first:
+            if name not in columns:
+                raise unknown("column", name, columns)
+        return {name: joined(x, columns[name]) if np.ndim(x) else x for name, x in first.items()}
+    if isinstance(first, pd.DataFrame):
+        second = as_frame(second)
+        return pd.concat([first, second[[c for c in first if c in second]]], ignore_index=True)
+    if is_table(first):
+        import narwhals
+
+        return narwhals.concat([narwhals.from_native(x) for x in (first, second)]).to_native()
+    if not np.ndim(first):
+        raise InputError(f"Data of type {type(first).__name__} cannot be extended. Use refit.")
+    both = np.concatenate([first, np.atleast_1d(second)])
+    return pd.Series(both) if isinstance(first, pd.Series) else both.tolist() if isinstance(first, list) else both

@@ -1,0 +1,1 @@
+"""Text, plots, reports and files."""

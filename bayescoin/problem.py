@@ -1,0 +1,94 @@
+"""A model together with checked data: what the engine and the analyses are given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayescoin.analysis.conjugate import Exact
+from bayescoin.engine.estimate import Verdict
+from bayescoin.engine.target import Block, Target, split
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What is printed above a fit's table."""
+
+    title: str
+    priors: list[tuple[str, str]]
+    rows: int
+    dropped: int = 0
+    data: str = ""  # the rows in words
+
+
+class Problem(ABC):
+    model: Any
+    heading: Heading
+    blocks: list[Block]
+    obstacle = ""  # why no gradient-based method applies
+    no_evidence = ""  # why the marginal likelihood means nothing under these priors
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for block in self.blocks for label in block.labels]
+
+    @property
+    @abstractmethod
+    def target(self) -> Target: ...
+
+    @abstractmethod
+    def pymc(self, flat: bool = False) -> Any:
+        """The ordinary PyMC model on the original rows."""
+
+    @abstractmethod
+    def observed(self) -> dict[str, dict[Block, np.ndarray]]:
+        """ArviZ's groups that describe the data."""
+
+    @abstractmethod
+    def extended(self, more: Any) -> "Problem":
+        """The old and the new data together, under these priors."""
+
+    @abstractmethod
+    def first(self, count: int) -> "Problem":
+        """The first rows alone, under these priors."""
+
+    @abstractmethod
+    def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[Any]]:
+        """For prediction: the index of the new rows, the place of each (-1 if it is incomplete)
+        among the distinct ones, and PyMC models of those, about `chunk` rows each."""
+
+    @abstractmethod
+    def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator["Problem"]:
+        """Problems like this one, with responses drawn at the given values."""
+
+    def variables(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """Rows of labelled values as the PyMC model's variables."""
+        parts = split(values, [block.shape for block in self.blocks])
+        return {block.name: part for block, part in zip(self.blocks, parts, strict=True)}
+
+    @abstractmethod
+    def log_prior(self, values: np.ndarray) -> dict[str, np.ndarray]: ...
+
+    def within_range(self, draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Draws from the PyMC model's priors, less those that a transform rules out."""
+        return draws
+
+    def derived(self, values: np.ndarray) -> dict[Block, np.ndarray]:
+        """Further variables for the posterior group."""
+        return {}
+
+    def exact(self, mode: Verdict) -> Exact | None:
+        return None
+
+    def tests(self, null: float) -> dict[str, float]:
+        return {}
+
+    def details(self, values: np.ndarray) -> dict[str, Any]:
+        return {}
+
+    @property
+    def key(self) -> Any:
+        """Equal for problems that have the same answer."""
+        return self

@@ -1,0 +1,95 @@
+"""A coin: heads in so many flips."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from bayescoin.analysis.conjugate import Exact
+from bayescoin.errors import check_count
+from bayescoin.inputs import tables
+from bayescoin.inputs.priors import beta
+from bayescoin.inputs.rows import log_choose
+from bayescoin.model import Model, Parameter, Rows
+
+
+class Coin(Model):
+    """The chance of heads, `theta`, from outcomes ("HTTH", 0/1) or from counts of heads and flips."""
+
+    extra_starts = 0
+
+    def __init__(
+        self, column: str | None = None, *, trials: str | None = None, priors: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(column, priors=priors)
+        self.trials = trials
+
+    def declare(self, prior: Any, data: dict[str, Any]) -> None:
+        theta = prior("theta")
+        pm.Binomial("y", n=data["flips"], p=theta, observed=data["y"])
+
+    def parameters(self, rows: Rows, encoding: Any) -> list[Parameter]:
+        heads, tails = _tally(rows)
+        start = heads / (heads + tails) if heads and tails else (heads + 1) / (heads + tails + 2)
+        return [Parameter("theta", beta(1, 1), start, lower=0, upper=1)]
+
+    def compress(self, rows: Rows) -> Rows:
+        """One head and one tail, each weighted by its count."""
+        counts = np.array(_tally(rows))
+        constant = rows.constant + rows.weights @ log_choose(rows["flips"], rows["y"])
+        return Rows({"flips": np.array([1, 1]), "y": np.array([1, 0])}, counts, constant).take(counts > 0)
+
+    def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
+        (prior,), (heads, tails) = priors["theta"], _tally(rows)
+        uniform = (prior.family, prior.numbers) == ("Uniform", (0, 1))
+        if prior.family != "Beta" and not uniform:
+            return None
+        a, b = (1, 1) if uniform else prior.numbers
+        weight = rows.count / (rows.count + a + b - 2) if min(a, b) >= 1 and rows.count else np.nan
+        before = Exact("beta", np.array([a]), np.array([b]))
+        return Exact("beta", np.array([a + heads]), np.array([b + tails]), weight, before)
+
+    def tests(self, rows: Rows, null: float) -> dict[str, float]:
+        from scipy.stats import binomtest
+
+        heads, flips = int(_tally(rows)[0]), int(rows.count)
+        z = (heads - flips * null) / np.sqrt(flips * null * (1 - null))
+        return {"z": z, "p_exact": binomtest(heads, flips, null).pvalue if flips else np.nan}
+
+    def describe(self, rows: Rows) -> str:
+        return f"{_tally(rows)[0]:,.0f} heads in {rows.count:,.0f} flips"
+
+    def read(self, data: Any) -> pd.DataFrame:
+        if isinstance(data, str):
+            data = [letter for letter in data if letter not in " ,\n\t"]
+        frame = tables.as_frame(data, self.column or "flip")
+        if not len(frame) and not tables.is_table(data):  # no flips is an answer; no rows is a slip
+            return self.blank(0)
+        if self.trials or (self.column is None and {"heads", "flips"} <= set(frame)):
+            counts = tables.successes(frame, self.column or "heads", self.trials or "flips")
+            return counts.set_axis(["heads", "flips"], axis=1)
+        return pd.DataFrame({"heads": tables.outcomes(tables.one_column(frame, self.column)), "flips": 1.0})
+
+    def read_new(self, data: Any) -> pd.DataFrame:
+        frame = tables.as_frame(list(data) if isinstance(data, str) else data)
+        name = next((name for name in (self.trials, "flips") if name in frame), self.trials)
+        return pd.DataFrame({"flips": tables.counts(tables.one_column(frame, name)) if name else 1.0}, frame.index)
+
+    def blank(self, n: Any) -> pd.DataFrame:
+        check_count("n", n, 0)
+        return pd.DataFrame({"heads": [0.0], "flips": [float(n)]})
+
+    def inputs(self, table: pd.DataFrame, encoding: Any) -> dict[str, np.ndarray]:
+        return {"flips": self.trials_in(table)}
+
+    def response(self, table: pd.DataFrame, encoding: Any) -> np.ndarray:
+        return table["heads"].to_numpy(dtype=np.int64)
+
+    def trials_in(self, table: pd.DataFrame) -> np.ndarray:
+        return table["flips"].to_numpy(dtype=np.int64)
+
+
+def _tally(rows: Rows) -> tuple[float, float]:
+    return float(rows.weights @ rows["y"]), float(rows.weights @ (rows["flips"] - rows["y"]))

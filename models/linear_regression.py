@@ -1,0 +1,50 @@
+"""Linear regression with normal errors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from bayescoin.analysis.conjugate import Exact, gaussian
+from bayescoin.inputs import tables
+from bayescoin.inputs.parameters import known_scale, noise, unit
+from bayescoin.inputs.rows import least_squares, triangular
+from bayescoin.model import Parameter, Rows
+from bayescoin.models.regression import Regression
+
+
+class LinearRegression(Regression):
+    """The formula's terms, and `sigma` unless it is known. Normal priors give ridge, Laplace lasso."""
+
+    reserved = ("beta", "sigma")
+
+    def __init__(self, formula: str, *, sigma: float | None = None, priors: Mapping[str, Any] | None = None) -> None:
+        super().__init__(formula, None, priors)
+        self.sigma = known_scale(sigma)
+
+    def declare(self, prior: Any, data: dict[str, Any]) -> None:
+        beta = prior("beta")
+        sigma = data["sigma"] if self.sigma else prior("sigma")
+        pm.Normal("y", data["X"] @ beta, sigma, observed=data["y"])
+
+    def parameters(self, rows: Rows, encoding: Any) -> list[Parameter]:
+        ones = rows["X"][:, 0] * self.formula.intercept
+        mean, sd = map(float, rows.moments(rows["y"], ones))
+        start, residual = least_squares(rows)
+        scale = unit(np.hypot(sd, self.sigma or 0), mean)
+        beta = self.coefficients(rows, encoding, mean, scale, start)
+        return [beta] if self.sigma else [beta, noise("sigma", scale, residual)]
+
+    def constants(self) -> dict[str, np.ndarray]:
+        return {"sigma": np.array(self.sigma)} if self.sigma else {}
+
+    def compress(self, rows: Rows) -> Rows:
+        return triangular(rows, self.formula.intercept)
+
+    def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
+        return gaussian(priors, mode)
+
+    def response(self, table: pd.DataFrame, encoding: Any) -> np.ndarray:
+        return tables.numbers(self.formula.response(table, encoding)).to_numpy()

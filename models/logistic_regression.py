@@ -1,0 +1,43 @@
+"""Logistic regression."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from bayescoin.inputs import tables
+from bayescoin.model import Parameter, Rows
+from bayescoin.models.regression import Regression
+
+
+class LogisticRegression(Regression):
+    """The log-odds of an outcome. Its MLE minimises cross-entropy; a Normal prior is the L2 penalty."""
+
+    def __init__(self, formula: str, *, trials: str | None = None, priors: Mapping[str, Any] | None = None) -> None:
+        super().__init__(formula, trials, priors)
+        self.trials = trials
+
+    def declare(self, prior: Any, data: dict[str, Any]) -> None:
+        log_odds = data["X"] @ prior("beta")
+        if self.trials:
+            pm.Binomial("y", n=data["trials"], logit_p=log_odds, observed=data["y"])
+        else:
+            pm.Bernoulli("y", logit_p=log_odds, observed=data["y"])
+
+    def parameters(self, rows: Rows, encoding: Any) -> list[Parameter]:
+        return [self.coefficients(rows, encoding, 0.0, 1.0, np.zeros(rows["X"].shape[1]))]
+
+    def inputs(self, table: pd.DataFrame, encoding: Any) -> dict[str, np.ndarray]:
+        trials = self.trials_in(table)
+        return super().inputs(table, encoding) | ({} if trials is None else {"trials": trials})
+
+    def trials_in(self, table: pd.DataFrame) -> np.ndarray | None:
+        return tables.counts(table[self.trials]).to_numpy(dtype=np.int64) if self.trials else None
+
+    def response(self, table: pd.DataFrame, encoding: Any) -> np.ndarray:
+        y = self.formula.response(table, encoding)
+        if self.trials:
+            y = tables.successes(table.assign(**{y.name: y}), y.name, self.trials)[y.name]
+        return (y if self.trials else tables.outcomes(y)).to_numpy(dtype=np.int64)
