@@ -18,7 +18,7 @@ from bayescoin.inputs import tables
 from bayescoin.inputs.encoding import Encoding
 from bayescoin.inputs.parameters import Parameter, describe, resolve
 from bayescoin.inputs.rows import Rows
-from bayescoin.problem import Heading, Problem
+from bayescoin.problem import Cut, Heading, Problem
 
 CHUNK = 50_000  # rows turned into a design at a time
 
@@ -189,7 +189,7 @@ class Declared(Problem):
         for at in range(0, repeats, batch):
             values = self.variables(np.tile(truth, (min(batch, repeats - at), 1)))
             for y in forward.simulated(model, values, [seed, at])["y"]:
-                yield Sliced.like(self, arrays | {"y": y})
+                yield Sliced.like(self.model, self.encoding, arrays | {"y": y})
 
     def variables(self, values: np.ndarray) -> dict[str, np.ndarray]:
         named = super().variables(values)
@@ -217,6 +217,19 @@ class Declared(Problem):
                 kept &= (np.diff(values) > 0).all(axis=1)
         return {name: values[kept] for name, values in draws.items()}
 
+    def sample(self, most: int) -> Any:
+        table = self.original()
+        if self.model.piecewise and len(table) > most:
+            table = table.sample(most, random_state=0)
+        return self.on(arrays_of(self.model, table, self.encoding))
+
+    def lines(self) -> list[Cut]:
+        return self.model.lines(self.original(), self.encoding)
+
+    def univariate(self) -> np.ndarray | None:
+        plain = list(self.rows.arrays) == ["y"] and self.rows["y"].dtype.kind == "f"
+        return self.arrays()["y"] if plain else None
+
     def exact(self, mode: Verdict) -> Exact | None:
         priors = {x.name: x.prior for x in self.parameters}
         return self.model.conjugate(self.rows, priors, mode) if mode.status != "failed" else None
@@ -235,9 +248,9 @@ class Sliced(Declared):
     whole: dict[str, np.ndarray] | None = None
 
     @classmethod
-    def like(cls, base: Declared, arrays: dict[str, np.ndarray], dropped: int = 0) -> "Sliced":
-        rows, whole = compressed(base.model, Rows.of(arrays)), arrays if base.model.marginal else None
-        return cls(base.model, None, base.encoding, rows, len(arrays["y"]), dropped, (), whole)
+    def like(cls, model: Any, encoding: Encoding, arrays: dict[str, np.ndarray]) -> "Sliced":
+        rows, whole = compressed(model, Rows.of(arrays)), arrays if model.marginal else None
+        return cls(model, None, encoding, rows, len(arrays["y"]), whole=whole)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.whole or super().arrays()

@@ -19,7 +19,7 @@ from bayescoin.engine.posterior import Posterior, draw
 from bayescoin.engine.sampler import Settings
 from bayescoin.errors import InputError, check_probability, unknown, warn
 from bayescoin.output import text
-from bayescoin.output.view import View
+from bayescoin.output.view import View, need_draws, need_model
 from bayescoin.problem import Heading, Problem
 
 
@@ -74,22 +74,15 @@ class Fit:
     _source: Problem | None  # None in a loaded fit whose model is not at hand
     _verdicts: dict[float, Verdict] = field(default_factory=dict)
     _versions: dict[str, str] | None = None
+    _stored: Any = None  # what a loaded file holds of a model that is not at hand
 
     @property
     def _problem(self) -> Problem:
-        if self._source is None:
-            raise InputError(
-                "This needs the model, which is code and so is not in the saved file. Pass it: "
-                "bc.load(path, model=bc.from_pymc(...), data=...)."
-            )
-        return self._source
+        return need_model(self._source)
 
     @property
     def _draws(self) -> Posterior:
-        if self._posterior is None:
-            why = [x.message for x in self.findings if x.code in ("improper_posterior", "not_sampled")]
-            raise InputError(f"This needs draws, and the fit has none. {why[0]}")
-        return self._posterior
+        return need_draws(self._posterior, self.findings)
 
     def _verdict(self, prior: float) -> Verdict:
         if prior not in self._verdicts:
@@ -145,9 +138,8 @@ class Fit:
         """ArviZ's own table."""
         import arviz
 
-        self._draws  # noqa: B018
         with np.errstate(all="ignore"):
-            return arviz.summary(self.idata, **options)
+            return arviz.summary(self.to_arviz(), **options)
 
     def to_arviz(self, *groups: str) -> Any:
         """A copy of `idata` with any of log_likelihood, log_prior, prior, posterior_predictive."""

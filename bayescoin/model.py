@@ -20,7 +20,7 @@ from bayescoin.inputs.encoding import Encoding
 from bayescoin.inputs.parameters import Parameter
 from bayescoin.inputs.priors import Prior, parse
 from bayescoin.inputs.rows import Rows
-from bayescoin.problem import Problem
+from bayescoin.problem import Cut, Problem
 
 __all__ = ["Model", "Parameter", "Rows"]
 
@@ -153,10 +153,19 @@ class Model:
         """The model to use on these data."""
         return self
 
+    @property
+    def named_columns(self) -> list[str]:
+        named = (self.arguments.get(key) for key in ("column", "trials", "se", "group"))
+        return [name for name in named if name]
+
+    @property
+    def label_columns(self) -> list[str]:
+        """Those of them that a file reader must not take for numbers."""
+        return [name for name in [self.arguments.get("group")] if name]
+
     def columns(self, available: list[str]) -> list[str]:
         """The columns that `read` needs from a table that has these."""
-        named = [self.arguments.get(key) for key in ("column", "trials", "se", "group")]
-        chosen = [name for name in named if name] if self.column else available
+        chosen = self.named_columns if self.column else available
         return list(tables.select(pd.DataFrame(columns=available), chosen))
 
     def read(self, data: Any) -> pd.DataFrame:
@@ -204,6 +213,9 @@ class Model:
 
     def describe(self, rows: Rows) -> str:
         return ""
+
+    def lines(self, table: pd.DataFrame, encoding: Encoding) -> list[Cut]:
+        return []
 
     def details(self, problem: Declared, mode: dict[str, np.ndarray]) -> dict[str, Any]:
         """Further tables for `Fit.details`."""

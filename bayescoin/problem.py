@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,16 @@ class Heading:
     rows: int
     dropped: int = 0
     data: str = ""  # the rows in words
+
+
+class Cut(NamedTuple):
+    """A path through the predictors along which to draw the fitted line, and the data near it."""
+
+    title: str
+    grid: Any
+    x: Any
+    y: Any
+    scatter: bool  # whether a band for new rows means anything
 
 
 class Problem(ABC):
@@ -78,6 +88,17 @@ class Problem(ABC):
     def derived(self, values: np.ndarray) -> dict[Block, np.ndarray]:
         """Further variables for the posterior group."""
         return {}
+
+    def sample(self, most: int) -> Any:
+        """The PyMC model on about so many of the rows, where they can be thinned."""
+        return self.pymc()
+
+    def lines(self) -> list[Cut]:
+        return []
+
+    def univariate(self) -> np.ndarray | None:
+        """The data, if they are continuous values from one distribution."""
+        return None
 
     def exact(self, mode: Verdict) -> Exact | None:
         return None

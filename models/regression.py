@@ -14,6 +14,7 @@ from bayescoin.inputs.formulas import Formula, has_dot
 from bayescoin.inputs.priors import normal
 from bayescoin.inputs.rows import distinct
 from bayescoin.model import Model, Parameter, Rows
+from bayescoin.problem import Cut
 
 
 class Regression(Model):
@@ -58,14 +59,36 @@ class Regression(Model):
     def compress(self, rows: Rows) -> Rows:
         return distinct(rows)
 
+    @property
+    def named_columns(self) -> list[str]:
+        return [] if has_dot(self.text) else [*self.formula.outcome.columns, *self.formula.predictors, *self.extra]
+
+    def lines(self, table: pd.DataFrame, encoding: Encoding) -> list[Cut]:
+        """Along the first numeric predictor, for each level of the first factor that has few."""
+        factors = [c for x in self.formula.factors for c in x.columns if x.text in encoding.levels or c in x.as_labels]
+        numeric = [name for name in self.formula.predictors if name not in factors]
+        if not numeric:
+            return []
+        table = table.sample(20_000, random_state=0) if len(table) > 20_000 else table
+        y = pd.Series(self.response(table, encoding), name=self.formula.outcome.text)
+        table = table.assign(**{name: tables.numbers(table[name]) for name in [*numeric, *self.extra]}).reset_index(drop=True)
+        y = (y / table[self.extra[0]]).rename(f"{y.name} / {self.extra[0]}") if self.extra else y
+        split = next((name for name in factors if table[name].nunique() <= 6), None)
+        cuts = []
+        for level, part in table.groupby(split, observed=True) if split else [(None, table)]:
+            x = part[numeric[0]]
+            held = {name: part[name].mean() for name in numeric} | {name: part[name].value_counts().index[0] for name in factors}
+            grid = pd.DataFrame(held | dict.fromkeys(self.extra, 1) | {x.name: np.linspace(x.min(), x.max(), 40)})
+            cuts.append(Cut(f"{split} = {level}" if split else "", grid, x, y[part.index], "sigma" in self.reserved))
+        return cuts
+
     def columns(self, available: list[str]) -> list[str]:
         return list(self.read(pd.DataFrame(columns=available)))
 
     def read(self, data: Any) -> pd.DataFrame:
         if not tables.is_table(data):
             raise InputError(f"A regression needs a table with named columns, not a {type(data).__name__}.")
-        names = [*self.formula.outcome.columns, *self.formula.predictors, *self.extra]
-        return tables.select(tables.as_frame(data), names)
+        return tables.select(tables.as_frame(data), self.named_columns)
 
     def read_new(self, data: Any) -> pd.DataFrame:
         return tables.select(tables.as_frame(data), [*self.formula.predictors, *self.extra])

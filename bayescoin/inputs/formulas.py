@@ -263,7 +263,9 @@ def _is_factor(values: pd.Series) -> bool:
     if not tables.is_text(values) or pd.api.types.infer_dtype(values) in ("date", "datetime", "boolean"):
         return False
     tally = values.astype("str").value_counts()
-    words = tables.parsed(tally.index.to_series())[1]
+    text = tally.index.to_series().str.strip()
+    # Prices, percentages and dates are not levels either: they are refused as numbers.
+    words = tables.parsed(text)[1] & ~text.str.fullmatch(rf"[-(]?[$€£]? ?-?\d[\d.,' ]*[%$€£]?\)?|{tables.DATE}").to_numpy()
     return bool(tally[words].sum() > len(values) / 2 and words.sum() >= (~words).sum() / 2)
 
 

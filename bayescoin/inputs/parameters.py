@@ -86,7 +86,7 @@ def _resolved(x: Parameter, given: Mapping[str, list[Prior]], old: Parameter | N
     priors, anchor = list(default) if isinstance(default, list) else [default] * len(x.labels), x.anchor
     if old is not None and not (x.kind == "simplex" and old.labels != x.labels):
         kept = dict(zip(old.labels, old.prior, strict=True))
-        priors = [kept.get(label, prior) for label, prior in zip(x.labels, priors, strict=True)]
+        priors = [kept.get(label) or prior for label, prior in zip(x.labels, priors, strict=True)]
         if anchor is not None and old.anchor is not None:
             means = dict(zip(old.labels, old.anchor, strict=True))
             anchor = np.array([means.get(label, 0.0) for label in x.labels])

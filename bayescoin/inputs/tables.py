@@ -10,8 +10,9 @@ from pandas.api import types
 
 from bayescoin.errors import InputError, listed, unknown
 
+DATE = r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d.*)?"
 LARGEST = 1e100  # squares and their sums must stay finite
-_OUTCOMES = {
+OUTCOMES = {
     word: float(value)
     for value, words in enumerate(["0 0.0 false no n f tails tail failure", "1 1.0 true yes y h heads head success"])
     for word in words.split()
@@ -19,7 +20,7 @@ _OUTCOMES = {
 
 
 def is_lazy(data: Any) -> bool:
-    return hasattr(data, "map_partitions")
+    return hasattr(type(data), "npartitions")
 
 
 def is_table(data: Any) -> bool:
@@ -136,6 +137,9 @@ def numbers(values: pd.Series, remedy: str = "Correct it, or leave it empty.") -
         return numbers(pd.to_datetime(values))
     elif not types.is_numeric_dtype(values) and types.infer_dtype(values) != "boolean":
         floats, words = parsed(values)
+        answers = values.astype("str").str.lower().map({"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}) if words.any() else floats
+        if answers.count() == values.count():
+            floats, words = answers.astype(float), words & False
         refuse(values, words, "is not a number", remedy)
         values = floats
     refuse(values, types.is_complex_dtype(values), "is not a real number")
@@ -170,7 +174,7 @@ def outcomes(values: pd.Series) -> pd.Series:
     seen = set(text.dropna().unique())
     # T is tails beside H, and true beside F.
     refuse(values, (text == "t") & ({"f", "h"} <= seen), "could be true or tails", remedy)
-    coded = text.map(_OUTCOMES | {"t": float("f" in seen)}).astype(float)
+    coded = text.map(OUTCOMES | {"t": float("f" in seen)}).astype(float)
     refuse(values, coded.isna() & text.notna(), "is not an outcome", remedy)
     return coded
 

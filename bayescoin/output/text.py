@@ -68,7 +68,11 @@ def printed(view: View) -> str:
     if len(heading.priors) > MOST_PRIORS:
         lines.append(f"  and {len(heading.priors) - MOST_PRIORS:,} more priors, which the report lists")
     rows = [["", *HEADERS.values()], *cells(view.table.iloc[:MOST_ROWS])]
-    lines += ["", *_grid(rows, range(1, 9 if view.posterior else 5))]
+    # Where room is short the standard errors give way, the MAP's first.
+    choices = [range(1, 9), (1, 2, 3, 5, 6, 7, 8), (1, 3, 5, 6, 7, 8)] if view.posterior else [range(1, 5)]
+    label = min(max(cell_len(row[0]) for row in rows), 24)
+    fitting = (x for x in choices if label + sum(max(len(row[k]) for row in rows) + 2 for k in x) <= WIDTH)
+    lines += ["", *_grid(rows, next(fitting, choices[-1]))]
     if len(view.table) > MOST_ROWS:
         lines.append(f"and {len(view.table) - MOST_ROWS:,} more parameters, which compare() lists")
     if view.posterior:

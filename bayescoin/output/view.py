@@ -10,6 +10,23 @@ from bayescoin.analysis.findings import Finding
 from bayescoin.engine.estimate import Estimate, Verdict
 from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.sampler import Settings
+from bayescoin.errors import InputError
+
+
+def need_model(problem: Any) -> Any:
+    if problem is None:
+        raise InputError(
+            "This needs the model, which is code and so is not in the saved file. Pass it: "
+            "bc.load(path, model=bc.from_pymc(...), data=...)."
+        )
+    return problem
+
+
+def need_draws(posterior: Posterior | None, findings: list[Finding]) -> Posterior:
+    if posterior is None:
+        why = [x.message for x in findings if x.code in ("improper_posterior", "not_sampled")]
+        raise InputError(f"This needs draws, and the fit has none. {why[0]}")
+    return posterior
 
 
 @dataclass(frozen=True)
@@ -24,6 +41,12 @@ class View:
     problem: Any  # None where a loaded fit lacks its model
     verdict: Callable[[float], Verdict]  # of the mode at a power of the prior
     versions: dict[str, str] | None  # those that made a loaded fit
+
+    def need_model(self) -> Any:
+        return need_model(self.problem)
+
+    def need_draws(self) -> Posterior:
+        return need_draws(self.posterior, self.findings)
 
     def made_with(self) -> dict[str, str]:
         from importlib.metadata import version

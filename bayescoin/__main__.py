@@ -1,0 +1,3 @@
+from bayescoin.cli import main
+
+main()
