@@ -12,7 +12,7 @@ from bayescoin.engine.density import Density
 from bayescoin.engine.estimate import Verdict
 from bayescoin.engine.geometry import survey
 from bayescoin.engine.optimum import optimise
-from bayescoin.engine.search import scales
+from bayescoin.engine.newton import scales
 from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.sampler import Settings, sample
 from bayescoin.engine.target import Target

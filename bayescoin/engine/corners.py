@@ -38,17 +38,12 @@ def _summit(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[floa
     return low, high
 
 
-def _corner(density: Density, u: np.ndarray, j: int, gap: float, scale: float) -> int:
-    """KINK or WALL where the slope turns at u[j] by a jump, else 0."""
-    near = _along(density, u, j, u[j] + gap * np.array([-1, 1, -64, 64]))
-    if np.isinf(near[:2]).any():
-        return WALL if near[0] * scale > 1e-9 and near[1] * scale < -1e-9 else 0
-    jump = near[0] - near[1] > 0.5 * (near[2] - near[3])
-    return KINK if jump and near[0] * scale > 1e-9 and near[1] * scale < -1e-9 else 0
-
-
-def _gap(density: Density, u: np.ndarray, j: int, scale: float) -> float:
-    return max(4 * density.grain(u)[j], 1e-15 * scale)
+def _corner(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[int, bool]:
+    """KINK or WALL where the slope jumps at u[j], else 0; and whether it turns downhill there."""
+    gap = max(4 * density.grain(u)[j], 1e-15 * scale)
+    before, after, wider, widest = scale * _along(density, u, j, u[j] + gap * np.array([-1, 1, -64, 64]))
+    jump = before - after > max(0.5 * (wider - widest), 1e-9)
+    return WALL if np.isinf([before, after]).any() else KINK * int(jump), before > 1e-9 > -1e-9 > after
 
 
 def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,25 +53,26 @@ def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarra
     limit = reach(density, axes, np.zeros(len(u)))[0]
     value = density.values(u[None])[0]
     scales = np.ones(len(u))
-    scales[free] = calibrate(density, u, value, axes, limit)
+    scales[free] = calibrate(density, u, value, axes, limit)[0]
     # Against a wall the calibrated scale is the distance to it, which says nothing.
     typical = np.where(density.bent, 1.0, np.abs(u))
     scales = np.maximum(scales, 1e-7 * typical)
     for j in free:
         if ends := _summit(density, u, j, scales[j]):
             tries = np.tile(u, (3, 1))
-            tries[:, j] = 0.0 if ends[0] <= 0 <= ends[1] else float(f"{ends[0]:.15g}"), *ends
+            tries[:, j] = 0.0 if abs(ends[0]) < 1e-15 * scales[j] else float(f"{ends[0]:.15g}"), *ends
             values = density.values(tries)
             best = np.argmax(values >= values.max() - 1e-12 * (1 + abs(value)))
             if values[best] >= value - 1e-9 * (1 + abs(value)):
                 u, value = tries[best], values[best]
-                marks[j] = _corner(density, u, j, _gap(density, u, j, scales[j]), scales[j])
+                kind, turns = _corner(density, u, j, scales[j])
+                marks[j] = kind * turns
     # A corner that moves with the other parameters cannot be held by holding one coordinate.
     for j in np.flatnonzero(marks):
         moved = u.copy()
         moved[free] += 1e-6 * np.maximum(scales, 1e-3 * typical)[free] * np.cos(1.0 + free)
         moved[marks == WALL], moved[j] = u[marks == WALL], u[j]
-        if _corner(density, moved, j, _gap(density, u, j, scales[j]), scales[j]) != marks[j]:
+        if _corner(density, moved, j, scales[j])[0] != marks[j]:
             return u, np.where(marks, -1, 0)
     return u, marks
 
@@ -88,7 +84,7 @@ def ascend(
     """Climb, holding each coordinate that belongs on a corner. Returns the peak and those marks."""
     peak = climb(density, u, free, frame)
     marks = np.zeros(len(u), dtype=int)
-    if not np.isfinite(peak.value) or peak.state == "escaped" or _smooth(peak):
+    if not np.isfinite(peak.value) or peak.state == "escaped" or _smooth(density, peak):
         return peak, marks
     for attempt in range(40):
         held, (u, marks) = marks, _sweep(density, peak.u, free)
@@ -97,17 +93,19 @@ def ascend(
         if (marks == held).all() and peak.state == "top" and _close(u, peak, marks):
             return peak, marks
         before, peak = peak.value, climb(density, u, free[marks[free] == 0])
-        if peak.state == "escaped" or (not marks.any() and (_smooth(peak) or attempt > 2)):
+        if peak.state == "escaped" or (not marks.any() and (_smooth(density, peak) or attempt > 2)):
             return peak, marks
         if peak.state == "stuck" and peak.value <= before and (marks == held).all():
             break
     return replace(peak, state="stuck"), marks
 
 
-def _smooth(peak: Peak) -> bool:
-    """Differences across a kink give a curvature far above the calibrated one."""
-    unit = max(1.0, 1e-6 * abs(peak.value))
-    return peak.state == "top" and peak.hessian.diagonal().max(initial=0.0) < 100 * unit
+def _smooth(density: Density, peak: Peak) -> bool:
+    """Across a kink the curvature is far above the calibrated one; near a wall a column is cut short."""
+    if peak.state != "top" or peak.hessian.diagonal().max(initial=0) > 100 * max(1, 1e-6 * abs(peak.value)):
+        return False
+    soft = 2 * peak.frame[:, peak.soft & ~peak.singular].T
+    return not len(soft) or np.isfinite(density.values(peak.u + np.concatenate([soft, -soft]))).all()
 
 
 def _close(u: np.ndarray, peak: Peak, marks: np.ndarray) -> bool:

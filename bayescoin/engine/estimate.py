@@ -87,7 +87,7 @@ def _refined(density: Density, peak: Peak) -> np.ndarray:
     shortest = 16 * density.grain(peak.u)[peak.free] / np.abs(frame[peak.free].diagonal())
     ladder = []
     for step in 2.0 ** np.arange(1, -12, -1):
-        seen, fall = differences(density, peak.u, frame, np.maximum(step, shortest * 2**-3))
+        seen, fall, _ = differences(density, peak.u, frame, np.maximum(step, shortest * 2**-3))
         ladder.append(frame.T @ fall @ np.linalg.solve(seen[peak.free], frame[peak.free]))
     steps = np.array(ladder)
     better = np.concatenate([steps[:-1], (4 * steps[1:] - steps[:-1]) / 3])
@@ -202,9 +202,9 @@ def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.n
         elif abs(last[i]) < 0.1 * abs(far[i]) or last[i] == 0 != near[i]:
             values[i], edge[i] = 0.0, True
         else:
-            tied = i > 0 and abs(last[i] - last[i - 1]) < 0.1 * abs(near[i] - near[i - 1]) < 1e-6
-            values[i] = last[i]
-            edge[i] = tied or (abs(abs(last[i]) - 1) < 1e-12 and near[i] != last[i])
+            tied = bool(i and abs(last[i] - last[i - 1]) < 0.1 * abs(near[i] - near[i - 1]) and last[i - 1])
+            whole = abs(abs(last[i]) - 1) < 1e-12 and near[i] != last[i]
+            values[i], edge[i] = np.sign(last[i]) if whole else values[i - tied], tied or whole
     if not edge.any():  # the edge is a joint one, such as a singular covariance
         edge[: len(target.sources)] = [best.runs[source].any() for source in target.sources]
     return edge

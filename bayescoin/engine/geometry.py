@@ -8,9 +8,9 @@ from scipy import sparse
 from bayescoin.engine.corners import WALL
 from bayescoin.engine.density import Density
 from bayescoin.engine.laplace import Marginal, density_for
-from bayescoin.engine.newton import Peak, climb
+from bayescoin.engine.newton import Peak, climb, scales
 from bayescoin.engine.optimum import Optimum, optimise
-from bayescoin.engine.search import Found, feasible, scales
+from bayescoin.engine.search import Found, feasible
 from bayescoin.engine.target import Target
 from bayescoin.errors import listed
 

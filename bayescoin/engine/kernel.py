@@ -34,7 +34,7 @@ def compile_kernel(
     identity += [pm.__version__, pytensor.__version__, numba.__version__]
     key = hashlib.sha256("".join(identity).encode()).hexdigest()
     if key not in _KERNELS:
-        scope = {"np": np, "carray": numba.carray, "native": native, "add": _add}
+        scope = {"__name__": __name__, "np": np, "carray": numba.carray, "native": native, "add": _add}
         function = compile_numba_function_src(source, "kernel", scope)
         signature = types.float64(*[types.int64] * 4)
         with warnings.catch_warnings():

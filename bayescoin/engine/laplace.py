@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bayescoin.engine.density import Density
-from bayescoin.engine.search import scales
+from bayescoin.engine.newton import scales
 from bayescoin.engine.target import Target
 
 MOST_COUPLED = 200

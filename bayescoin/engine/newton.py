@@ -53,17 +53,17 @@ class Peak:
 
 def calibrate(
     density: Density, u: np.ndarray, value: float, frame: np.ndarray, limit: np.ndarray
-) -> np.ndarray:
-    """For each column, a factor up to `limit` at which the density bends by about one unit."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, a factor up to `limit` at which the density bends by about one; and the bend."""
     unit = max(1.0, 1e-6 * abs(value))  # far from the top, a bend of one is lost in rounding
     factor = np.minimum(1.0, limit)
     short, long = np.zeros_like(factor), np.full_like(factor, np.inf)
-    todo = np.arange(len(factor))
+    todo, bends = np.arange(len(factor)), np.zeros_like(factor)
     for _ in range(60):
         now = factor[todo]
         steps = (frame[:, todo] * now).T
         ends = density.values(np.concatenate([u + steps, u - steps]))
-        bend = np.abs(ends[: len(todo)] + ends[len(todo) :] - 2 * value) / unit
+        bends[todo] = bend = np.abs(ends[: len(todo)] + ends[len(todo) :] - 2 * value) / unit
         small = bend < 0.2
         done = (bend <= 5) & (~small | (now >= limit[todo]))
         if done.all():
@@ -77,7 +77,7 @@ def calibrate(
         todo = todo[~(done | cornered)]
         if not len(todo):
             break
-    return factor
+    return factor, bends * unit
 
 
 def reach(density: Density, frame: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -88,24 +88,31 @@ def reach(density: Density, frame: np.ndarray, precision: np.ndarray) -> tuple[n
     return np.minimum(by_scale, by_rounding), by_rounding < by_scale
 
 
+@np.errstate(all="ignore")
+def scales(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """A diagonal frame along whose columns the density bends by about one."""
+    axes = np.zeros((len(u), len(free)))
+    axes[free, np.arange(len(free))] = 1.0
+    limit = np.minimum(reach(density, axes, np.zeros(len(u)))[0], 1e12 * (1 + np.abs(u[free])))
+    return axes * calibrate(density, u, density.values(u[None])[0], axes, limit)[0]
+
+
 def differences(
     density: Density, u: np.ndarray, frame: np.ndarray, step: np.ndarray | float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The frame as floating point represents its steps, and the gradient's fall along each."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The frame as floating point takes its steps; the gradient's fall and mean across each."""
     steps = (u + (frame * step).T) - u
-    slopes = density(np.concatenate([u - steps, u + steps]))[1]
-    fall = (slopes[: len(steps)] - slopes[len(steps) :]).T / (2 * step)
-    return steps.T / step, fall
+    slopes = density(np.concatenate([u - steps, u + steps]))[1].T
+    before, after = slopes[:, : len(steps)], slopes[:, len(steps) :]
+    return steps.T / step, (before - after) / (2 * step), (before + after) / 2
 
 
 def roughness(density: Density, u: np.ndarray, free: np.ndarray) -> float:
     """The rounding noise in the density's value near u."""
-    nudges = np.zeros((6, len(u)))
-    nudges[:, free] = np.outer([3, 17, 61, 230, 870, 3100], density.grain(u)[free])
-    ends = density.values(np.concatenate([u + nudges[:1], u - nudges[:1], u + nudges, u[None]]))
-    slope = density(u[None])[1][0]
-    linear = np.concatenate([nudges[:1], -nudges[:1], nudges]) @ np.nan_to_num(slope)
-    errors = np.abs(ends[:-1] - ends[-1] - linear)
+    points = np.tile(u, (9, 1))
+    points[:, free] += np.outer([0, -3, 3, 17, -61, 230, -870, 1700, 3100], density.grain(u)[free])
+    values, slopes = density(points)
+    errors = np.abs(values - values[0] - ((points - u) * np.nan_to_num(slopes + slopes[0])).sum(axis=1) / 2)
     return float(errors[np.isfinite(errors)].max(initial=0.0))
 
 
@@ -190,13 +197,13 @@ def climb(
             return peak("top")
         gradient, grain = np.nan_to_num(gradient), density.grain(u)
         limit, rounding = reach(density, frame, precision)
-        factor = calibrate(density, u, value, frame, limit)
+        factor, bends = calibrate(density, u, value, frame, limit)
         frame, singular = frame * factor, rounding & (factor >= limit)
 
         # The step must stand clear of rounding in u, yet be short where the density is not quadratic.
         least = 4 * grain[free] / np.abs(frame[free, np.arange(count)])
         step = np.maximum(min(max(1e-4, blur ** (1 / 3)), 0.1), least)
-        frame, fall = differences(density, u, frame, step)
+        frame, fall, middle = differences(density, u, frame, step)
         fall = np.nan_to_num(fall, posinf=0.0, neginf=0.0)
         raw = frame.T @ fall
         raw = (raw + raw.T) / 2
@@ -208,12 +215,19 @@ def climb(
         if escape := _escaping(density, u, origin, free, gradient, precision, grain, blur):
             return peak("escaped", escape)
 
-        raw[singular] = raw[:, singular] = 0.0
+        # A column whose curvature is lost in the gradient's own noise has none that we know of.
+        void = singular
+        if (faint := before < 0.05 * max(1.0, 1e-6 * abs(value))).any():
+            jitter = np.abs(frame.T @ np.nan_to_num(middle - gradient[:, None])).diagonal() * faint
+            void = singular | (10 * jitter > step * before)
+        void = void | ((bends < 0.1) & (before > 10 * bends))
+        raw[void] = raw[:, void] = 0.0
         turn = _eliminate(raw)
         frame, hessian = frame @ turn, turn.T @ raw @ turn
         slope, bend = frame.T @ gradient, hessian.diagonal()
         # A column that was mostly its predecessors must be measured again before it is used.
-        unknown = (before > 0.01) & (np.abs(bend) < 1e-4 * before) & ~singular
+        doubt = np.clip(3e-14 * (np.abs(frame).T @ precision), 1e-4, 0.5)
+        unknown = (before > 0.01) & (np.abs(bend) < doubt * before) & ~void
         soft = np.abs(bend) < SOFT
         rests = max(enough, 30 * roughness(density, u, free)) if soft.any() else 0.0
         active = ~(unknown | singular | (soft & (np.abs(slope) <= rests)))

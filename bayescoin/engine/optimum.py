@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayescoin.engine.corners import ascend
+from bayescoin.engine import creases
+from bayescoin.engine.corners import KINK, ascend
 from bayescoin.engine.density import Density
-from bayescoin.engine.newton import REACH, Peak, climb, roughness
+from bayescoin.engine.newton import REACH, Peak, climb, roughness, scales
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,34 @@ def optimise(
             return found
         if peak.state == "escaped":
             return _escaped(density, found, start, free)
+        if peak.state == "stuck" and (corners < 0).any():
+            return _on_creases(density, found, free)
         if peak.state == "stuck":
             why = "it stalled" if np.isfinite(peak.value) else "the density is zero at every start"
-            if (corners < 0).any():
-                why = "it met a corner or wall that moves with several parameters at once"
             return replace(found, failure=why)
         verdict = _soft(density, found, start)
         if isinstance(verdict, Optimum):
             return verdict
         u, frame = verdict, None
     return replace(found, failure="the density kept rising")
+
+
+def _on_creases(density: Density, found: Optimum, free: np.ndarray) -> Optimum:
+    sharp = None
+    if len(free) <= creases.MOST_COORDINATES:
+        u = creases.dilate(density, found.u, scales(density, found.u, free))
+        frame = scales(density, u, free)
+        u = creases.dilate(density, u, frame)
+        sharp = creases.jumps(density, u, frame)
+    if sharp is None or not (peak := climb(density, u, free[~sharp])).regular:
+        return replace(found, failure="it met a corner or wall that moves with several parameters at once")
+    corners = np.zeros(len(u), dtype=int)
+    corners[free[sharp]] = KINK
+    # A level top shows as other ends of the same height.
+    ends = [creases.dilate(density, u + frame @ np.cos(k * (1.0 + free)), frame) for k in (1, 2, 3)]
+    level = [end - u for end in ends if density.values(end[None])[0] > peak.value - 1e-10 * (1 + abs(peak.value))]
+    ridges = [np.where(np.abs(move) > 1e-4 * np.abs(frame).max(axis=1), move, 0.0) for move in level]
+    return replace(found, peak=peak, corners=corners, ridges=[move for move in ridges if move.any()])
 
 
 def _soft(density: Density, found: Optimum, start: np.ndarray) -> Optimum | np.ndarray:
@@ -136,7 +155,7 @@ def _soft(density: Density, found: Optimum, start: np.ndarray) -> Optimum | np.n
     drop, further = fall(2 * push)
     if drop > 0 or further.state != "top":
         drop, further = fall(push)
-    if drop > 0:
+    if drop > 0 or (np.abs(push).max() < 0.1 and not push[~density.bent].any()):
         return replace(found, failure="the density is too flat to locate a maximum")
     # A long step may have jumped over a maximum onto the flat beyond it.
     way_in = np.where(np.isin(np.arange(len(start)), top.free[soft]) & (push != 0), start - firm.u, 0)

@@ -12,7 +12,7 @@ from pytensor.graph.op import Op
 
 from bayescoin.engine.density import Density
 from bayescoin.engine.graphs import BUILDING
-from bayescoin.engine.newton import calibrate, reach
+from bayescoin.engine.newton import scales
 from bayescoin.engine.optimum import Optimum, optimise
 
 
@@ -38,15 +38,6 @@ class _Compiled(Op):
 
     def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
         return [cotangents[0] * outputs[1]]
-
-
-@np.errstate(all="ignore")
-def scales(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """A diagonal frame along whose columns the density bends by about one."""
-    axes = np.zeros((len(u), len(free)))
-    axes[free, np.arange(len(free))] = 1.0
-    limit = np.minimum(reach(density, axes, np.zeros(len(u)))[0], 1e12 * (1 + np.abs(u[free])))
-    return axes * calibrate(density, u, density.values(u[None])[0], axes, limit)
 
 
 def _find_map(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -52,7 +52,9 @@ class Prior:
         if self.dist is not None:
             return change_dist_size(self.dist, () if self.joint or size is None else size)
         numbers = self.numbers if numbers is None else numbers
-        return getattr(pm, self.family).rv_op(*(pt.as_tensor(x, dtype="float64") for x in numbers), size=size)
+        arguments = [pt.as_tensor(x, dtype="float64") for x in numbers]
+        # The base class's `dist` takes the random variable's own numbers, whatever the family.
+        return Distribution.dist.__func__(getattr(pm, self.family), arguments, size=size)
 
     def within(self, lower: float, upper: float) -> "Prior":
         """The prior for a parameter of this range. Flat on a finite range is uniform."""
