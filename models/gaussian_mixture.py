@@ -33,8 +33,7 @@ class GaussianMixture(Model):
 
     def declare(self, prior: Any, data: dict[str, Any]) -> None:
         w, mu, sigma = prior("w"), prior("mu"), prior("sigma")
-        components = [pm.Normal.dist(mu[i], sigma if self.shared_sigma else sigma[i]) for i in range(self.k)]
-        pm.Mixture("y", w, components, observed=data["y"])
+        pm.NormalMixture("y", w, mu, sigma, observed=data["y"])
 
     def parameters(self, rows: Rows, encoding: Any) -> list[Parameter]:
         if len(np.unique(rows["y"])) < self.k:

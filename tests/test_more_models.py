@@ -39,7 +39,7 @@ def test_penalised_maps_match_scikit_learn():
     priors, X = {"Intercept": "Flat", "beta": "Normal(0, 0.2)"}, DATA[["x", "z"]]
     options = {"solver": "newton-cholesky", "tol": 1e-12}
     for model, theirs in (
-        (bc.LogisticRegression("hit ~ x + z", priors=priors), linear_model.LogisticRegression(C=0.04, **options).fit(X, DATA.hit)),
+        (bc.LogisticRegression("hit ~ x + z", priors=priors), linear_model.LogisticRegression(alpha=25, **options).fit(X, DATA.hit)),
         (bc.PoissonRegression("count ~ x + z", priors=priors), linear_model.PoissonRegressor(alpha=25 / 400, **options).fit(X, DATA["count"])),
     ):
         assert list(model.find_MAP(DATA).values) == digits(list(np.append(theirs.intercept_, theirs.coef_)), 7)
@@ -81,7 +81,7 @@ def test_univariate_families_match_scipy(family, y, truth):
 
 def test_student_t_is_at_least_as_high_as_scipy_s():
     y = stats.t(3, 50, 2).rvs(300, random_state=0)
-    mle, theirs = bc.Univariate("StudentT").find_MLE(y), stats.t.fit(y)
+    mle, theirs = bc.Univariate("StudentT").find_MLE(y), stats.t.fit(y, 3, loc=50, scale=2)
     assert list(mle.values) == digits(list(theirs), 3)
     assert mle.log_density >= stats.t(*theirs).logpdf(y).sum()
 
@@ -102,7 +102,7 @@ def intercepts(centred):
     def model(data):
         with pm.Model() as declared:
             mu, tau, sigma = pm.Normal("mu", 0, 10), pm.HalfNormal("tau", 5), pm.HalfNormal("sigma", 5)
-            count = data.g.max() + 1
+            count = data.g.nunique()
             theta = pm.Normal("theta", mu, tau, shape=count) if centred else mu + tau * pm.Normal("z", shape=count)
             pm.Normal("y", theta[data.g.to_numpy()], sigma, observed=data.y)
         return declared

@@ -50,7 +50,7 @@ def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarra
     """Maximise in each coordinate in turn, and mark those that end on a corner of their own."""
     u, marks = u.copy(), np.zeros(len(u), dtype=int)
     axes = np.eye(len(u))[:, free]
-    limit = reach(density, axes, np.zeros(len(u)))[0]
+    limit = reach(density, axes, np.zeros(len(u)))
     value = density.values(u[None])[0]
     scales = np.ones(len(u))
     scales[free] = calibrate(density, u, value, axes, limit)[0]

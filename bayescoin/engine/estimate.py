@@ -11,7 +11,7 @@ from bayescoin.engine.corners import KINK, WALL
 from bayescoin.engine.density import Density
 from bayescoin.engine.laplace import Marginal
 from bayescoin.engine.newton import Peak, climb, differences
-from bayescoin.engine.optimum import Optimum
+from bayescoin.engine.limits import Optimum
 from bayescoin.engine.search import Found
 from bayescoin.errors import check_probability, listed
 

@@ -9,7 +9,8 @@ from bayescoin.engine.corners import WALL
 from bayescoin.engine.density import Density
 from bayescoin.engine.laplace import Marginal, density_for
 from bayescoin.engine.newton import Peak, climb, scales
-from bayescoin.engine.optimum import Optimum, optimise
+from bayescoin.engine.limits import Optimum
+from bayescoin.engine.optimum import optimise
 from bayescoin.engine.search import Found, feasible
 from bayescoin.engine.target import Target
 from bayescoin.errors import listed

@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from bayescoin.engine.density import Density
 
+EPSILON = 2.0**-53
 SOFT = 1e-4  # curvature below this, in a calibrated frame, proves no maximum
 SINGULAR = 1e13  # a direction this much wider than its coordinates is rounding error
 REACH = 4.0  # the longest column on a log-like scale
@@ -51,11 +52,16 @@ class Peak:
         return self.frame[:, firm] @ (axes / np.sqrt(np.abs(scales))) @ axes.T
 
 
+def _unit(value: float) -> float:
+    """Far from the top, a bend of one would be lost in the value's rounding."""
+    return max(1.0, 1e-6 * abs(value))
+
+
 def calibrate(
     density: Density, u: np.ndarray, value: float, frame: np.ndarray, limit: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each column, a factor up to `limit` at which the density bends by about one; and the bend."""
-    unit = max(1.0, 1e-6 * abs(value))  # far from the top, a bend of one is lost in rounding
+    unit = _unit(value)
     factor = np.minimum(1.0, limit)
     short, long = np.zeros_like(factor), np.full_like(factor, np.inf)
     todo, bends = np.arange(len(factor)), np.zeros_like(factor)
@@ -80,12 +86,11 @@ def calibrate(
     return factor, bends * unit
 
 
-def reach(density: Density, frame: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, ...]:
-    """How far each column may grow, and whether it is rounding error that stops it."""
+def reach(density: Density, frame: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """How far each column may grow before it leaves its scale, or is all rounding error."""
     size = np.abs(frame)
-    by_scale = 1 / (size / np.where(density.bent, REACH, 1e100)[:, None]).max(axis=0)
-    by_rounding = SINGULAR / (size * precision[:, None]).max(axis=0)
-    return np.minimum(by_scale, by_rounding), by_rounding < by_scale
+    by_scale = 1 / (size / np.where(density.bent, REACH, 1e110)[:, None]).max(axis=0)
+    return np.minimum(by_scale, SINGULAR / (precision @ size))
 
 
 @np.errstate(all="ignore")
@@ -93,7 +98,7 @@ def scales(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
     """A diagonal frame along whose columns the density bends by about one."""
     axes = np.zeros((len(u), len(free)))
     axes[free, np.arange(len(free))] = 1.0
-    limit = np.minimum(reach(density, axes, np.zeros(len(u)))[0], 1e12 * (1 + np.abs(u[free])))
+    limit = np.minimum(reach(density, axes, np.zeros(len(u))), 1e12 * (1 + np.abs(u[free])))
     return axes * calibrate(density, u, density.values(u[None])[0], axes, limit)[0]
 
 
@@ -110,21 +115,23 @@ def differences(
 def roughness(density: Density, u: np.ndarray, free: np.ndarray) -> float:
     """The rounding noise in the density's value near u."""
     points = np.tile(u, (9, 1))
-    points[:, free] += np.outer([0, -3, 3, 17, -61, 230, -870, 1700, 3100], density.grain(u)[free])
+    grain = density.grain(u)[free]
+    grain = np.where(density.bent[free], np.minimum(grain, 1e-7), grain)
+    points[:, free] += np.outer([0, -3, 3, 17, -61, 230, -870, 1700, 3100], grain)
     values, slopes = density(points)
     errors = np.abs(values - values[0] - ((points - u) * np.nan_to_num(slopes + slopes[0])).sum(axis=1) / 2)
     return float(errors[np.isfinite(errors)].max(initial=0.0))
 
 
-def _eliminate(hessian: np.ndarray) -> np.ndarray:
+def _eliminate(hessian: np.ndarray, doubt: np.ndarray) -> np.ndarray:
     """Unit upper-triangular T that makes T'HT diagonal, but for pivots too weak to use."""
     root, failed = lapack.dpotrf(hessian)
-    if not failed and (root.diagonal() ** 2 > 1e-4 * hessian.diagonal()).all():
+    if not failed and (root.diagonal() ** 2 > doubt).all():
         return lapack.dtrtri(root)[0] * root.diagonal()
     turn, rest = np.eye(len(hessian)), hessian.copy()
     for j in range(len(hessian) - 1):
         pivot, row = rest[j, j], rest[j, j + 1 :].copy()
-        if abs(pivot) > 1e-4 * abs(hessian[j, j]) and pivot != 0:
+        if abs(pivot) > doubt[j]:
             ratio = np.where(row**2 <= 4 * np.abs(pivot * hessian.diagonal()[j + 1 :]), row / pivot, 0)
             turn[:, j + 1 :] -= np.outer(turn[:, j], ratio)
             rest[:, j + 1 :] -= np.outer(rest[:, j], ratio)
@@ -167,6 +174,61 @@ def _advance(
     return (u + shares[best] * move, shares[best] / min(1.0, room)) if values[best] > value else (u, 0.0)
 
 
+@dataclass
+class _Shape:
+    """The curvature around a point, in a frame that has been turned to make it diagonal."""
+
+    frame: np.ndarray
+    hessian: np.ndarray
+    slope: np.ndarray
+    precision: np.ndarray  # of each coordinate with all the others held
+    singular: np.ndarray  # columns that are all rounding error
+    unknown: np.ndarray  # columns that must be measured again before they are used
+    loose: np.ndarray  # for each column, the stretch that would calibrate it if turning undid that
+    blur: float  # one rounding error in u, in standard deviations
+    noise: float  # the same, or more where the gradient cancels along a column
+
+
+def _measure(
+    density: Density, u: np.ndarray, value: float, gradient: np.ndarray, free: np.ndarray, last: _Shape
+) -> _Shape | None:
+    unit, grain, own = _unit(value), density.grain(u), (free, np.arange(len(free)))
+    factor, bends = calibrate(density, u, value, last.frame, reach(density, last.frame, last.precision / unit**0.5))
+    frame = last.frame * factor
+    # A step must stand clear of rounding, yet be short where the density is not quadratic.
+    width = np.abs(frame.T) @ last.precision / unit**0.5
+    step = np.clip(np.cbrt(np.maximum(last.blur, EPSILON * width)), 1e-4, 0.1)
+    step = np.maximum(step, 4 * grain[free] / np.abs(frame[own]))
+    frame, fall, middle = differences(density, u, frame, step)
+    raw = frame.T @ (fall := np.nan_to_num(fall, posinf=0.0, neginf=0.0))
+    if not np.isfinite(raw).all():
+        return None
+    before, precision = np.abs(raw.diagonal()), np.zeros(len(u))
+    precision[free] = (np.abs(fall[free]) / np.sqrt(np.maximum(before, unit))).max(axis=1)
+    # A column many times wider than its coordinates' own sds sums gradients that nearly cancel.
+    width = np.abs(frame.T) @ precision / unit**0.5
+    share = (trust := (step / (1 + width))[:, None] ** 2) / (trust + trust.T)
+    raw = share * raw + (share * raw).T
+    singular = width > 0.3 * SINGULAR
+    steep = np.abs(gradient @ frame)[~singular].max(initial=0.0) / unit
+    doubt = np.maximum(30 * EPSILON * width * (1 + steep) / step * unit, 1e-4 * before)
+
+    # Curvature that the values do not bear out, or that the gradient's noise explains, is none.
+    void = singular | ((bends < 0.1) & (before > 10 * bends))
+    if (faint := before < 0.05 * unit).any():
+        jitter = np.abs(frame.T @ np.nan_to_num(middle - gradient[:, None])).diagonal()
+        void |= faint & (10 * jitter > step * before)
+    raw[void] = raw[:, void] = 0.0
+    turn = _eliminate(raw, doubt)
+    frame, hessian = frame @ turn, turn.T @ raw @ turn
+    unknown = ((before > 0.01 * unit) | (doubt > 0.01 * unit)) & (np.abs(hessian.diagonal()) < doubt) & ~singular
+    left = np.abs(hessian.diagonal()) / before
+    loose = np.where(unknown, 1e3, np.where((left < 0.02) & (before > 0.01 * unit) & ~void, left**-0.5, 1.0))
+    blur = float(grain @ precision) / unit**0.5
+    noise = max(blur, EPSILON * width[~singular].max(initial=0.0))
+    return _Shape(frame, hessian, gradient @ frame, precision, singular, unknown, loose, blur, noise)
+
+
 @np.errstate(all="ignore")
 def climb(
     density: Density,
@@ -182,11 +244,12 @@ def climb(
     if frame is None:
         frame = np.zeros((len(u), count))
         frame[free, np.arange(count)] = np.where(density.bent[free], 0.3, 1 + 1e-3 * np.abs(u[free]))
-    hessian, singular = np.eye(count), np.zeros(count, dtype=bool)
-    precision, blur, last, stalls = np.zeros(len(u)), 0.0, np.inf, 0
+    none = np.zeros(count, dtype=bool)
+    shape = _Shape(frame, np.eye(count), np.zeros(count), np.zeros(len(u)), none, none, np.ones(count), 0.0, 0.0)
+    last, stalls = np.inf, 0
 
     def peak(state: State, escape: tuple[int, float] = (0, 0.0)) -> Peak:
-        return Peak(u, float(value), state, free, frame, hessian, singular, blur, escape)
+        return Peak(u, float(value), state, free, shape.frame, shape.hessian, shape.singular, shape.noise, escape)
 
     for _ in range(patience):
         density.focus(u)
@@ -195,97 +258,64 @@ def climb(
             return peak("stuck")
         if not count:
             return peak("top")
-        gradient, grain = np.nan_to_num(gradient), density.grain(u)
-        limit, rounding = reach(density, frame, precision)
-        factor, bends = calibrate(density, u, value, frame, limit)
-        frame, singular = frame * factor, rounding & (factor >= limit)
-
-        # The step must stand clear of rounding in u, yet be short where the density is not quadratic.
-        least = 4 * grain[free] / np.abs(frame[free, np.arange(count)])
-        step = np.maximum(min(max(1e-4, blur ** (1 / 3)), 0.1), least)
-        frame, fall, middle = differences(density, u, frame, step)
-        fall = np.nan_to_num(fall, posinf=0.0, neginf=0.0)
-        raw = frame.T @ fall
-        raw = (raw + raw.T) / 2
-        if not np.isfinite(raw).all():
+        gradient[~np.isfinite(gradient)] = 0.0
+        if (measured := _measure(density, u, value, gradient, free, shape)) is None:
             return peak("stuck")
-        before = np.abs(raw.diagonal())
-        precision[free] = (np.abs(fall[free]) / np.sqrt(np.maximum(before, 1.0))).max(axis=1)
-        blur = float(grain @ precision) / max(1.0, 1e-6 * abs(value)) ** 0.5
-        if escape := _escaping(density, u, origin, free, gradient, precision, grain, blur):
+        shape = measured
+        if escape := _escaping(density, u, origin, free, gradient, shape):
             return peak("escaped", escape)
 
-        # A column whose curvature is lost in the gradient's own noise has none that we know of.
-        void = singular
-        if (faint := before < 0.05 * max(1.0, 1e-6 * abs(value))).any():
-            jitter = np.abs(frame.T @ np.nan_to_num(middle - gradient[:, None])).diagonal() * faint
-            void = singular | (10 * jitter > step * before)
-        void = void | ((bends < 0.1) & (before > 10 * bends))
-        raw[void] = raw[:, void] = 0.0
-        turn = _eliminate(raw)
-        frame, hessian = frame @ turn, turn.T @ raw @ turn
-        slope, bend = frame.T @ gradient, hessian.diagonal()
-        # A column that was mostly its predecessors must be measured again before it is used.
-        doubt = np.clip(3e-14 * (np.abs(frame).T @ precision), 1e-4, 0.5)
-        unknown = (before > 0.01) & (np.abs(bend) < doubt * before) & ~void
-        soft = np.abs(bend) < SOFT
-        rests = max(enough, 30 * roughness(density, u, free)) if soft.any() else 0.0
-        active = ~(unknown | singular | (soft & (np.abs(slope) <= rests)))
+        soft, unknown = np.abs(shape.hessian.diagonal()) < SOFT, shape.unknown.any()
+        rests = max(enough, 30 * roughness(density, u, free)) if (soft & ~shape.singular).any() else 0.0
+        active = ~(shape.unknown | shape.singular | (soft & (np.abs(shape.slope) <= min(rests, 0.01))))
         move = np.zeros(count)
         if active.any():
-            move[active] = _direction(hessian[active][:, active], slope[active])
-        rise = float(move @ slope)
-
-        noise = max(1e-8, 2 * blur)
-        level = rise < noise**2 or (rise < 1e-10 and rise > last / 4)
-        last = rise
+            move[active] = _direction(shape.hessian[active][:, active], shape.slope[active])
+        # The Newton decrement decides: it is the same in any units, which the gradient is not.
+        rise = float(move @ shape.slope)
+        noise = max(1e-8, 2 * min(shape.noise, 0.5))
+        level, last = rise < noise**2 or last / 4 < rise < 1e-10, rise
         if not level:
-            u, share = _advance(density, u, value, frame @ move, rise)
+            u, share = _advance(density, u, value, shape.frame @ move, rise)
             stalls = stalls + 1 if share < 1e-2 else 0
-            level = not share and not unknown.any() and rise < max(1e-10, 10 * rests, noise)
-            if not level and (stalls > 6 or (not share and stalls > 1 and not unknown.any())):
+            level = not share and rise < max(1e-10, 10 * min(rests, 0.01), noise)
+            if not level and (stalls > 6 or (not share and stalls > 1 and not unknown)):
                 return peak("stuck")
-        if unknown.any():
-            frame = frame * np.where(unknown, 1e3, 1.0)
+        if shape.loose.max() > 1:
+            shape.frame = shape.frame * shape.loose
+        elif level and (uphill := _saddle(shape.hessian)) is None:
+            # An exact start is better than a step made of rounding error.
+            if u is not origin or rise > (4 * shape.noise) ** 2:
+                final = u + shape.frame @ np.where(soft, 0.0, move)
+                u = final if density.values(final[None])[0] > value - 1e-4 - shape.noise else u
+            return peak("top")
         elif level:
-            uphill = _saddle(hessian)
-            if uphill is None:
-                # An exact start is better than a step made of rounding error.
-                if u is not origin or rise > (4 * blur) ** 2:
-                    final = u + frame @ np.where(soft, 0.0, move)
-                    u = final if density.values(final[None])[0] > value - 1e-4 - blur else u
-                return peak("top")
-            ways = np.outer(np.concatenate([_LADDER[3:14], -_LADDER[3:14]]), frame @ uphill)
-            values = density.values(u + ways)
-            if values.max() <= value:
+            ways = np.outer(np.concatenate([_LADDER[3:14], -_LADDER[3:14]]), shape.frame @ uphill)
+            if (values := density.values(u + ways)).max() <= value:
                 return peak("stuck")
             u = u + ways[values.argmax()]
     return peak("stuck")
 
 
 def _escaping(
-    density: Density,
-    u: np.ndarray,
-    origin: np.ndarray,
-    free: np.ndarray,
-    gradient: np.ndarray,
-    precision: np.ndarray,
-    grain: np.ndarray,
-    blur: float,
+    density: Density, u: np.ndarray, origin: np.ndarray, free: np.ndarray, gradient: np.ndarray, shape: _Shape
 ) -> tuple[int, float] | None:
     """A log-like coordinate that has run out of floating point on its way to a bound."""
     bent = free[density.bent[free]]
     travel = (u - origin)[bent]
+    if shape.blur < 1e-8 and np.abs(travel).max(initial=0.0) < 10:
+        return None
+    grain = density.grain(u)
     gone = (np.abs(travel) > FAR) | ((grain[bent] > 1e-3) & (gradient[bent] * travel > 0))
     if gone.any():
         at = int(np.argmax(np.abs(travel) * gone))
         return int(bent[at]), float(np.sign(travel[at]))
-    if blur > 1e-2:
+    if shape.blur > 1e-2:
         # A scale whose slope turns on the last bits of the other parameters measures only rounding.
         nudge = np.zeros(len(u))
         nudge[free] = 2 * grain[free] * (-1.0) ** np.arange(len(free))
         shaken = np.abs(density(np.array([u + nudge, u - nudge, u + np.abs(nudge)]))[1] - gradient)
-        scale = np.maximum(np.abs(gradient), precision**2)
+        scale = np.maximum(np.abs(gradient), shape.precision**2)
         for j in bent[(shaken.max(axis=0) > 0.01 * scale)[bent] & (density.lower[bent] == 0)]:
             if density.upper[j] > 1e6 * density.constrain(u[None])[0][0, j]:
                 return int(j), -1.0

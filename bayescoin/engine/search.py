@@ -13,7 +13,8 @@ from pytensor.graph.op import Op
 from bayescoin.engine.density import Density
 from bayescoin.engine.graphs import BUILDING
 from bayescoin.engine.newton import scales
-from bayescoin.engine.optimum import Optimum, optimise
+from bayescoin.engine.limits import Optimum
+from bayescoin.engine.optimum import optimise
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _scattered(density: Density, start: np.ndarray, best: np.ndarray, free: np.n
     count = density.target.extra_starts
     points = np.tile(start, (count, 1))
     size = np.maximum(np.abs(start), np.abs(np.nan_to_num(best)))
-    width = np.where(density.bent, 1.5, np.where(size > 0, size, 1.0))[free]
+    width = np.where(density.bent, 1.5, np.where(size > 0, size, np.minimum(3 * scales(density, best, free).sum(axis=1), 1)))[free]
     spread = np.resize([1.0, 0.3, 1.0, 3.0], (count, 1))
     points[:, free] += spread * width * np.random.default_rng(1).normal(size=(count, len(free)))
     points[:1] = np.where(density.bent, best, -best)
@@ -110,7 +111,7 @@ def search(
         searched = _find_map(density, start, free)
         tries.append(optimise(density, searched, free))
         # L-BFGS may leap to where the density is flat; only a walk there shows what that means.
-        if searched is not start and not quick and not tries[0].regular:
+        if searched is not start and not quick and not (tries[0].regular and tries[0].peak.regular):
             walked = optimise(density, start, free)
             tries = [*tries, walked] if walked.failure else [walked, *tries]
         elif searched is not start and density.target.extra_starts:
@@ -121,14 +122,16 @@ def search(
         others += _scattered(density, start, max(tries, key=lambda x: x.peak.value).u, free)
     tries += [optimise(density, other, free) for other in others]
 
-    sound = [x for x in tries if not x.failure]
+    # A start far along a ridge has lost its digits, and takes the rounding for an exact fit.
+    sound = [x for x in tries if not x.failure and not (x.unbounded and x.ridges and tries[0].ridges and not tries[0].unbounded)]
     if density.target.spikes:
         sound = [x for x in sound if not x.unbounded] or sound
     if not sound:
         return Found(density, tries[0], [])
     best = sound[0]
     for other in sound[1:]:  # a tie goes to the earlier start
-        best = other if other.value > best.value + 1e-6 + 1e-12 * abs(best.value) else best
+        margin = 1e-6 if best.regular and other.regular else 1e-4 + 10 * other.peak.blur  # limits are found through noise
+        best = other if other.value > best.value + margin + 1e-12 * abs(best.value) else best
     stalled = max((x.peak.value for x in tries if x.failure), default=-np.inf)
     if stalled > best.value + 1e-3 and not density.target.spikes:
         return Found(density, next(x for x in tries if x.peak.value == stalled), [])

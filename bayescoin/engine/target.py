@@ -37,7 +37,7 @@ def split(flat: np.ndarray, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarra
     """Cut the last axis into arrays of the given shapes."""
     ends = np.cumsum([math.prod(shape) for shape in shapes])
     pieces = np.split(flat, ends[:-1], axis=-1)
-    return [x.reshape(*flat.shape[:-1], *shape) for x, shape in zip(pieces, shapes, strict=True)]
+    return [x.reshape((*flat.shape[:-1], *shape)) for x, shape in zip(pieces, shapes, strict=True)]
 
 
 @dataclass(frozen=True)
