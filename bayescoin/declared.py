@@ -166,14 +166,14 @@ class Declared(Problem):
         whole = ~tables.missing(table)
         columns = table[whole] if new is not None else self.model.read_new(table)
         place = np.full(len(table), -1)
-        if self.model.piecewise and columns.shape[1]:
+        if self._latent:
+            place[whole], columns = np.arange(whole.sum()), self.model.placed(columns, self.encoding)
+        elif columns.shape[1]:
             # Rows that repeat, as a coin's all do, are predicted once.
             place[whole] = columns.groupby(list(columns), sort=False, observed=True).ngroup()
             columns = columns.iloc[np.unique(place[whole], return_index=True)[1]]
-        elif self.model.piecewise:
-            place[whole], columns = 0, columns.iloc[:1]
         else:
-            place[whole], columns = np.arange(whole.sum()), self.model.placed(columns, self.encoding)
+            place[whole], columns = 0, columns.iloc[:1]
 
         def models() -> Iterator[Any]:
             for at in range(0, len(columns), chunk):

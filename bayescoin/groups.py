@@ -122,7 +122,7 @@ def _table(
     if all(errors) and len(set(errors)) == 1:  # then the fault is the model's, not a group's
         raise InputError(errors[0])
     labels = max((x.labels for x, _ in results if isinstance(x, Solved)), key=len, default=[""])
-    blank = Solved(labels, np.full((len(labels), 4), np.nan), None, ("failed", "failed"), [])
+    blank = repeats.unsolved(labels)
     solved = [x if isinstance(x, Solved) else blank for x, _ in results]
     lengths = np.array([len(x.labels) for x in solved])
     # For each row of the table: its group, its fit, and its row among the distinct fits.

@@ -178,7 +178,7 @@ class Model:
 
     def blank(self, n: Any) -> pd.DataFrame:
         """A table of n rows for `simulate` to fill."""
-        return pd.DataFrame({"y": np.ones(repeated.size(n))})
+        return pd.DataFrame({"y": 1.0 + np.arange(repeated.size(n))})
 
     def encode(self, table: pd.DataFrame) -> Encoding:
         return Encoding()

@@ -204,7 +204,9 @@ class Own(Problem):
     def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator["Problem"]:
         holders = {name: pytensor.shared(x, f"{name}_simulated") for name, x in self.responses.items()}
         with graphs.BUILDING:
-            base = Own(self.model, pm.observe(self._copy({}), holders), None)
+            copy = pm.observe(self._copy({}), holders)
+        copy.free_RVs[:] = [copy[rv.name] for rv in self.declared.free_RVs]  # copying reorders them
+        base = Own(self.model, copy, None)
         held = {x.name: x for x in base.target.values}
         for at in range(0, repeats, 100):
             values = self.variables(np.tile(truth, (min(100, repeats - at), 1)))

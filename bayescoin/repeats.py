@@ -34,6 +34,10 @@ class Solved(NamedTuple):
     findings: list[str]
 
 
+def unsolved(labels: list[str]) -> Solved:
+    return Solved(labels, np.full((len(labels), 4), np.nan), None, ("failed", "failed"), [])
+
+
 def solve(
     problem: Problem, settings: Settings | None, prob: float = 0.95
 ) -> tuple[Solved, Verdict, Verdict]:
@@ -88,7 +92,16 @@ def learning_curve(problem: Problem, sizes: Sequence[int] | None, seed: int | No
         check_count("Each size", count, 1)
         if count > rows:
             raise InputError(f"The size {count:,} is more than the {rows:,} rows.")
-    solved = _in_threads(lambda count: solve(problem.first(count), settings)[0], sizes, len(sizes), "Fitting")
+
+    problem.first(rows)  # says so if the fit does not hold its rows
+
+    def work(count: int) -> Solved:
+        try:
+            return solve(problem.first(count), settings)[0]
+        except InputError:
+            return unsolved(problem.labels)  # too few rows for this model
+
+    solved = _in_threads(work, sizes, len(sizes), "Fitting")
     pairs = [(count, label) for count, x in zip(sizes, solved, strict=True) for label in x.labels]
     return pd.DataFrame(tables(solved), pd.MultiIndex.from_tuples(pairs, names=["n", "parameter"]), comparison.COLUMNS)
 

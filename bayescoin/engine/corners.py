@@ -19,12 +19,12 @@ def _along(density: Density, u: np.ndarray, j: int, places: np.ndarray) -> np.nd
     return np.where(np.isfinite(values), np.nan_to_num(slopes[:, j]), back)
 
 
-def _summit(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[float, float] | None:
-    """Neighbouring places between which the slope in coordinate j stops being positive."""
+def _summit(density: Density, u: np.ndarray, j: int, scale: float, level: float = 0.0) -> tuple[float, float] | None:
+    """Neighbouring places between which the slope in coordinate j falls through `level`."""
     spread = scale * 4.0 ** np.arange(-6, 3 if density.bent[j] else 12)
     places = u[j] + np.concatenate([-spread[::-1], [0], spread])
     for _ in range(40):
-        rising = _along(density, u, j, places) > 0
+        rising = _along(density, u, j, places) * scale > level
         turns = np.flatnonzero(rising[:-1] & ~rising[1:])
         if not len(turns):
             return None
@@ -40,9 +40,9 @@ def _summit(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[floa
 
 def _corner(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[int, bool]:
     """KINK or WALL where the slope jumps at u[j], else 0; and whether it turns downhill there."""
-    gap = max(4 * density.grain(u)[j], 1e-15 * scale)
+    gap = max(8 * density.grain(u)[j], 1e-15 * scale)
     before, after, wider, widest = scale * _along(density, u, j, u[j] + gap * np.array([-1, 1, -64, 64]))
-    jump = before - after > max(0.5 * (wider - widest), 1e-9)
+    jump = before - after > max(0.5 * (wider - widest), 1e-2 if density.bent[j] else 1e-9)
     return WALL if np.isinf([before, after]).any() else KINK * int(jump), before > 1e-9 > -1e-9 > after
 
 
@@ -59,14 +59,20 @@ def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarra
     scales = np.maximum(scales, 1e-7 * typical)
     for j in free:
         if ends := _summit(density, u, j, scales[j]):
-            tries = np.tile(u, (3, 1))
-            tries[:, j] = 0.0 if abs(ends[0]) < 1e-15 * scales[j] else float(f"{ends[0]:.15g}"), *ends
+            # Among places that floating point cannot tell apart, prefer zero, the start, a short number.
+            slack = max(4 * np.spacing(abs(ends[0])), 1e-16 * scales[j])
+            plain = [x for x in (0.0, u[j], float(f"{ends[0]:.15g}")) if abs(x - ends[0]) <= slack]
+            tries = np.tile(u, (len(plain) + 2, 1))
+            tries[:, j] = *plain, *ends
             values = density.values(tries)
             best = np.argmax(values >= values.max() - 1e-12 * (1 + abs(value)))
             if values[best] >= value - 1e-9 * (1 + abs(value)):
                 u, value = tries[best], values[best]
                 kind, turns = _corner(density, u, j, scales[j])
                 marks[j] = kind * turns
+                if kind == KINK and not turns:  # the end of a level top: go to its middle
+                    sides = [_summit(density, u, j, scales[j], level) for level in (1e-9, -1e-9)]
+                    u[j] = np.mean([side or ends for side in sides])
     # A corner that moves with the other parameters cannot be held by holding one coordinate.
     for j in np.flatnonzero(marks):
         moved = u.copy()
@@ -90,7 +96,7 @@ def ascend(
         held, (u, marks) = marks, _sweep(density, peak.u, free)
         if (marks < 0).any():
             return replace(peak, state="stuck"), marks
-        if (marks == held).all() and peak.state == "top" and _close(u, peak, marks):
+        if (marks == held).all() and peak.state == "top" and (attempt or marks.any()) and _close(u, peak, marks):
             return peak, marks
         before, peak = peak.value, climb(density, u, free[marks[free] == 0])
         if peak.state == "escaped" or (not marks.any() and (_smooth(density, peak) or attempt > 2)):
@@ -102,7 +108,7 @@ def ascend(
 
 def _smooth(density: Density, peak: Peak) -> bool:
     """Across a kink the curvature is far above the calibrated one; near a wall a column is cut short."""
-    if peak.state != "top" or peak.hessian.diagonal().max(initial=0) > 100 * max(1, 1e-6 * abs(peak.value)):
+    if peak.state != "top" or peak.hessian.diagonal().max(initial=0) > 10 * max(1, 1e-6 * abs(peak.value)):
         return False
     soft = 2 * peak.frame[:, peak.soft & ~peak.singular].T
     return not len(soft) or np.isfinite(density.values(peak.u + np.concatenate([soft, -soft]))).all()

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
+from pymc.pytensorf import replace_rng_nodes
+from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 
 from bayescoin.engine import graphs
 
@@ -21,25 +22,24 @@ Draws = Mapping[str, np.ndarray]  # a variable's name -> its values, draws first
 _STABLE = RewriteDatabaseQuery(include=["canonicalize", "stabilize", "local_check_parameter_to_ninf_switch"])
 
 
-def _run(
-    model: Any, draws: Draws, outputs: Sequence[Variable], seed: Any = 0, optimizer: Any = None
-) -> list[np.ndarray]:
+def _run(model: Any, draws: Draws, outputs: Sequence[Variable], optimizer: Any = None) -> list[np.ndarray]:
+    """Graphs with no randomness left in them, at every draw."""
     count = len(next(iter(draws.values())))
     with graphs.BUILDING:
-        named = [model[name] for name in draws]
-        needed = set(ancestors(outputs, blockers=named))
-        batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in named if x in needed}
-        streams = [x for x in needed if isinstance(x.type, RandomType) and not x.owner]
-        seeds = np.random.default_rng(seed).spawn(len(streams))
-        order = {x: i for i, x in enumerate(ancestors(outputs, blockers=named))}
-        fresh = dict(zip(sorted(streams, key=order.__getitem__), map(pytensor.shared, seeds), strict=True))
-        batched = vectorize_graph(list(outputs), batches | fresh)
+        batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in _used(model, draws, outputs)}
+        batched = vectorize_graph(list(outputs), batches)
         function = graphs.interpreted(list(batches.values()), batched, optimizer)
     results = function(*(np.asarray(draws[x.name], dtype=x.dtype) for x in batches))
     return [
         np.broadcast_to(result, (count, *result.shape)) if result.ndim == x.ndim else result
         for x, result in zip(outputs, results, strict=True)
     ]
+
+
+def _used(model: Any, draws: Draws, outputs: Sequence[Variable]) -> list[Variable]:
+    named = [model[name] for name in draws]
+    needed = set(ancestors(outputs, blockers=named))
+    return [x for x in named if x in needed]
 
 
 def _each(model: Any, draws: Draws, variables: Sequence[Variable], make: Callable, **options: Any) -> dict:
@@ -78,7 +78,32 @@ def expected(model: Any, draws: Draws) -> dict[str, np.ndarray]:
 
 
 def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
-    return _each(model, draws, model.observed_RVs, lambda rv: rv, seed=seed)
+    """New values of each observed variable, a set for each draw."""
+    observed, rng = model.observed_RVs, np.random.default_rng(seed)
+    named = [model[name] for name in draws]
+    above = ancestors([x for rv in observed for x in rv.owner.inputs], blockers=named)
+    chained = any(x.owner and isinstance(x.owner.op, RNGConsumerOp) and x not in named for x in above)
+    if chained or not all(isinstance(rv.owner.op, RandomVariable) and not rv.owner.op.ndim_supp for rv in observed):
+        return _one_by_one(model, draws, int(rng.integers(2**31)))
+    out = {}
+    for rv in observed:
+        op, value = rv.owner.op, model.rvs_to_values[rv]
+        size = op.size_param(rv.owner)
+        shape, *arguments = _run(model, draws, [size if isinstance(size.type, pt.TensorType) else value.shape, *op.dist_params(rv.owner)])
+        out[rv.name] = np.asarray(op.rng_fn(rng, *arguments, (len(shape), *shape[0].tolist())), dtype=rv.dtype)
+    return out
+
+
+def _one_by_one(model: Any, draws: Draws, seed: int) -> dict[str, np.ndarray]:
+    """For compound distributions, whose inner randomness would be shared among a batch of draws."""
+    observed = model.observed_RVs
+    with graphs.BUILDING:
+        inputs = {x: x.type() for x in _used(model, draws, observed)}
+        outputs = replace_rng_nodes(clone_replace(observed, inputs))
+        function = pm.compile(list(inputs.values()), outputs, random_seed=seed, mode=Mode("py", RewriteDatabaseQuery(include=[])))
+    rows = zip(*(np.asarray(draws[x.name], dtype=x.dtype) for x in inputs), strict=True)
+    columns = zip(*(function(*row) for row in rows), strict=True)
+    return {rv.name: np.array(column) for rv, column in zip(observed, columns, strict=True)}
 
 
 def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:

@@ -65,10 +65,14 @@ class _Probe:
         A drop counts only where the firm coordinates stay firm. Otherwise a ridge has come to its
         end, as w·z = 1 does at z = 0, and the move is shortened.
         """
-        for share in (1.0, 0.6, 0.3, 0.1):
+        for share in (1.0, 0.6, 0.3, 0.1, 0.03):
             other = shifted(self.density, self.firm, share * move)
             drop = self.firm.value - other.value
-            if np.isfinite(drop) and abs(drop) <= self.noise + 10 * roughness(self.density, other.u, self.top.free):
+            slack = self.noise + 10 * roughness(self.density, other.u, self.top.free)
+            if other.state == "stuck" or slack > max(1e-3, 10 * self.noise, 1e-6 * abs(drop)):
+                drop = max(drop, slack)  # too noisy out there to say
+                continue
+            if abs(drop) <= slack:
                 return 0.0, other
             if drop < -HIGHER:
                 raise NotOver(other.u)
@@ -101,9 +105,10 @@ class _Probe:
             if abs(travel) > 2 and self.fall(-0.9 * travel * column)[0] > 0:
                 return "run", np.sign(travel) * column  # so far out that nothing nearby differs
             return "ridge", moved(firm, there.u - firm.u, 1e-5)
-        level = [other for drop, other in (self.fall(side * column / 30) for side in (1, -1)) if not drop]
+        shares = (1 / 30, -1 / 30) if top.hessian[k, k] > 1e-11 else (1 / 30, -1 / 30, 1e-4)
+        level = [other for drop, other in (self.fall(share * column) for share in shares) if not drop]
         if level and top.hessian[k, k] < (1e-7 if one_sided and abs(travel) < 2 else 1e-11):
-            return "ridge" if one_sided else "plateau", moved(firm, level[0].u - firm.u, 1e-5)
+            return "ridge" if one_sided else "plateau", moved(firm, level[0].u - firm.u, 1e-7)
         return ("run", out * column) if min(ahead, back) <= 0 else ("peak", column)
 
     def together(self) -> np.ndarray | None:
@@ -149,7 +154,7 @@ def classify(density: Density, found: Optimum) -> Optimum:
         return replace(found, peak=firm, ridges=ridges)
 
     drop, further = probe.fall(2 * push)
-    if drop > 0 or further.state != "top":
+    if drop > 0:
         drop, further = probe.fall(push)
     if drop > 0 or (np.abs(push).max() < 0.1 and not push[~density.bent].any()):
         return replace(found, failure=TOO_FLAT)

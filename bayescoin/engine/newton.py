@@ -144,7 +144,7 @@ def _direction(hessian: np.ndarray, slope: np.ndarray) -> np.ndarray:
     scale = np.sqrt(np.maximum(np.abs(hessian).max(axis=0), 1e-300))
     bends, axes = np.linalg.eigh(hessian / scale / scale[:, None])
     step = axes @ ((axes.T @ (slope / scale)) / np.maximum(np.abs(bends), 1e-8)) / scale
-    return np.where(scale < 1e-3, np.clip(step, -4, 4), step)
+    return np.where(scale < 1e-3, np.clip(step, -0.5, 0.5), step)
 
 
 def _saddle(hessian: np.ndarray) -> np.ndarray | None:
@@ -182,6 +182,7 @@ class _Shape:
     hessian: np.ndarray
     slope: np.ndarray
     precision: np.ndarray  # of each coordinate with all the others held
+    grain: np.ndarray
     singular: np.ndarray  # columns that are all rounding error
     unknown: np.ndarray  # columns that must be measured again before they are used
     loose: np.ndarray  # for each column, the stretch that would calibrate it if turning undid that
@@ -218,15 +219,16 @@ def _measure(
     if (faint := before < 0.05 * unit).any():
         jitter = np.abs(frame.T @ np.nan_to_num(middle - gradient[:, None])).diagonal()
         void |= faint & (10 * jitter > step * before)
+    singular = singular | (void & (width > 1e-3 * SINGULAR))
     raw[void] = raw[:, void] = 0.0
     turn = _eliminate(raw, doubt)
     frame, hessian = frame @ turn, turn.T @ raw @ turn
-    unknown = ((before > 0.01 * unit) | (doubt > 0.01 * unit)) & (np.abs(hessian.diagonal()) < doubt) & ~singular
+    unknown = ((before > 0.01 * unit) | (doubt > 0.01 * unit)) & (np.abs(hessian.diagonal()) < doubt) & ~void
     left = np.abs(hessian.diagonal()) / before
-    loose = np.where(unknown, 1e3, np.where((left < 0.02) & (before > 0.01 * unit) & ~void, left**-0.5, 1.0))
+    loose = np.where(unknown, 1e3, np.where((left < 0.3) & (before > 0.01 * unit) & ~void, left**-0.5, 1.0))
     blur = float(grain @ precision) / unit**0.5
     noise = max(blur, EPSILON * width[~singular].max(initial=0.0))
-    return _Shape(frame, hessian, gradient @ frame, precision, singular, unknown, loose, blur, noise)
+    return _Shape(frame, hessian, gradient @ frame, precision, grain, singular, unknown, loose, blur, noise)
 
 
 @np.errstate(all="ignore")
@@ -245,7 +247,7 @@ def climb(
         frame = np.zeros((len(u), count))
         frame[free, np.arange(count)] = np.where(density.bent[free], 0.3, 1 + 1e-3 * np.abs(u[free]))
     none = np.zeros(count, dtype=bool)
-    shape = _Shape(frame, np.eye(count), np.zeros(count), np.zeros(len(u)), none, none, np.ones(count), 0.0, 0.0)
+    shape = _Shape(frame, np.eye(count), np.zeros(count), *np.zeros((2, len(u))), none, none, np.ones(count), 0.0, 0.0)
     last, stalls = np.inf, 0
 
     def peak(state: State, escape: tuple[int, float] = (0, 0.0)) -> Peak:
@@ -266,7 +268,7 @@ def climb(
             return peak("escaped", escape)
 
         soft, unknown = np.abs(shape.hessian.diagonal()) < SOFT, shape.unknown.any()
-        rests = max(enough, 30 * roughness(density, u, free)) if (soft & ~shape.singular).any() else 0.0
+        rests = max(enough, 100 * roughness(density, u, free)) if (soft & ~shape.singular).any() else 0.0
         active = ~(shape.unknown | shape.singular | (soft & (np.abs(shape.slope) <= min(rests, 0.01))))
         move = np.zeros(count)
         if active.any():
@@ -302,14 +304,12 @@ def _escaping(
 ) -> tuple[int, float] | None:
     """A log-like coordinate that has run out of floating point on its way to a bound."""
     bent = free[density.bent[free]]
-    travel = (u - origin)[bent]
-    if shape.blur < 1e-8 and np.abs(travel).max(initial=0.0) < 10:
-        return None
-    grain = density.grain(u)
-    gone = (np.abs(travel) > FAR) | ((grain[bent] > 1e-3) & (gradient[bent] * travel > 0))
-    if gone.any():
-        at = int(np.argmax(np.abs(travel) * gone))
+    travel, grain = (u - origin)[bent], shape.grain
+    if np.abs(travel).max(initial=0.0) > FAR:
+        at = np.abs(travel).argmax()
         return int(bent[at]), float(np.sign(travel[at]))
+    for j in bent[(grain[bent] > 1e-3) & (gradient[bent] * u[bent] > 0)]:
+        return int(j), float(np.sign(u[j]))
     if shape.blur > 1e-2:
         # A scale whose slope turns on the last bits of the other parameters measures only rounding.
         nudge = np.zeros(len(u))

@@ -57,8 +57,8 @@ def _escaped(density: Density, found: Optimum, start: np.ndarray, free: np.ndarr
     """Step an escaping coordinate back to where the numbers are sound, and watch its profile."""
     j, way = found.peak.escape
     u = found.u.copy()
-    near_bound = density.grain(u)[j] > 1e-4
-    u[j] -= way * (3 if near_bound else max(16, abs(u[j] - start[j]) - 40))
+    grain = density.grain(u)[j]
+    u[j] -= way * (np.log(grain / 3e-5) if grain > 1e-4 else max(16, abs(u[j] - start[j]) - 40))
     rest = optimise(density, u, free[free != j])
     if rest.failure:
         return rest

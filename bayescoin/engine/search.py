@@ -130,10 +130,10 @@ def search(
         return Found(density, tries[0], [])
     best = sound[0]
     for other in sound[1:]:  # a tie goes to the earlier start
-        margin = 1e-6 if best.regular and other.regular else 1e-4 + 10 * other.peak.blur  # limits are found through noise
+        margin = 1e-6 if best.regular and other.regular else 1e-3 + 10 * other.peak.blur  # limits are found through noise
         best = other if other.value > best.value + margin + 1e-12 * abs(best.value) else best
     stalled = max((x.peak.value for x in tries if x.failure), default=-np.inf)
-    if stalled > best.value + 1e-3 and not density.target.spikes:
+    if stalled > best.value + 1e-3 and not best.runs.any() and not density.target.spikes:
         return Found(density, next(x for x in tries if x.peak.value == stalled), [])
     rivals: list[Optimum] = []
     for other in sound:

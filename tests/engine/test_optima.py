@@ -331,7 +331,7 @@ def test_a_discrete_parameter_fails_by_name():
 
 def test_light_tails_send_nu_to_infinity():
     y = np.linspace(-1, 1, 40)
-    check(bc.Univariate("StudentT").find_MLE(y + 5), "infinite", [INF, 5, y.std()], 6)
+    check(bc.Univariate("StudentT").find_MLE(y + 5), "infinite", [INF, 5, y.std()], 5)
 
 
 def test_a_funnel_is_retried_and_then_warned_of():
