@@ -44,7 +44,7 @@ _SHARED = {
     "by": (_option(list[str] | None, "Fit each group of this column apart. Repeatable."), None),
     "output": (_option(Path | None, "Write the table as .csv or .parquet."), None),
     "decimal": (_option(str | None, "The file's decimal mark, where it is ambiguous."), None),
-    "encoding": (_option(str, "The file's text encoding: utf-8 (default), latin-1 or utf-16."), "utf-8"),
+    "encoding": (_option(str | None, "The file's text encoding if it is not UTF-8, such as cp1252."), None),
     "sheet": (_option(str | None, "The workbook's sheet."), None),
 }
 

@@ -1,6 +1,7 @@
 """What the subcommands do: build the model, read the file, fit, print and write."""
 
 import contextlib
+import io
 import runpy
 import shutil
 import sys
@@ -29,7 +30,7 @@ class Options:
     by: list[str] | None
     output: Path | None
     decimal: str | None
-    encoding: str
+    encoding: str | None
     sheet: str | None
 
 
@@ -78,12 +79,23 @@ def _check_paths(sources: list[Any], targets: list[Path | None]) -> None:
         seen.append(path)
 
 
+def _as_utf8(source: str, encoding: str | None, folder: Path) -> str:
+    """A copy that can be read twice, in the one encoding that the reader takes."""
+    target = folder / ("standard input" if source == "-" else Path(source).name)
+    with sys.stdin.buffer if source == "-" else open(source, "rb") as raw, target.open("w", encoding="utf-8") as out:
+        try:
+            shutil.copyfileobj(io.TextIOWrapper(raw, encoding or "utf-8"), out)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"{target.name} cannot be read: {error}. Name its --encoding.") from None
+    return str(target)
+
+
 def _data(model: Any, path: Path, options: Options) -> Any:
     from bayescoin.inputs.files import File
 
     by = options.by or []
     labels = [*by, *model.label_columns]
-    file = File(path, [*model.named_columns, *by], labels, decimal=options.decimal, encoding=options.encoding, sheet=options.sheet)
+    file = File(path, [*model.named_columns, *by], labels, decimal=options.decimal, sheet=options.sheet)
     if by:
         return file
     file = file[model.settled(file).columns(file.columns)]
@@ -106,10 +118,8 @@ def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> 
         warnings.simplefilter("ignore", BayescoinWarning)  # the findings say the same
         priors = {"priors": _pairs("--prior", options.prior)}
         model = _own(**arguments) if name == "from_pymc" else getattr(bayescoin, name)(**arguments, **priors)
-        if source == "-":
-            source = str(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "standard input")
-            with open(source, "wb") as copy:
-                shutil.copyfileobj(sys.stdin.buffer, copy)
+        if source == "-" or (options.encoding and isinstance(source, str)):
+            source = _as_utf8(source, options.encoding, Path(stack.enter_context(tempfile.TemporaryDirectory())))
         data = _data(model, Path(source), options) if isinstance(source, str) else source
         sampling = {"draws": options.draws, "chains": options.chains, "seed": options.seed}
         if options.by:

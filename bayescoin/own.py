@@ -203,9 +203,10 @@ class Own(Problem):
 
     def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator["Problem"]:
         holders = {name: pytensor.shared(x, f"{name}_simulated") for name, x in self.responses.items()}
+        order = [rv.name for rv in self.declared.free_RVs]
         with graphs.BUILDING:
             copy = pm.observe(self._copy({}), holders)
-        copy.free_RVs[:] = [copy[rv.name] for rv in self.declared.free_RVs]  # copying reorders them
+        copy.free_RVs.sort(key=lambda rv: order.index(rv.name))  # copying reorders them
         base = Own(self.model, copy, None)
         held = {x.name: x for x in base.target.values}
         for at in range(0, repeats, 100):

@@ -90,7 +90,7 @@ def widened(output: Variable, above: Sequence[Variable]) -> Variable:
 
 def placeholder(like: Variable) -> Variable:
     """An input of the same rank with no length baked in, but for those that broadcast."""
-    shape = tuple(1 if length == 1 else None for length in like.type.shape)
+    shape = tuple(length if length == 1 or _is_size(like) else None for length in like.type.shape)
     return pt.tensor(dtype=wide(like.dtype), shape=shape)
 
 
@@ -113,8 +113,15 @@ def numbers_in(outputs: Sequence[Variable], parameters: Sequence[Variable]) -> l
 
 
 def _is_data(x: Variable) -> bool:
-    # Short integer vectors are shapes, which the compiler needs to see.
-    return isinstance(x, Constant) and x.data.size > (1 if x.dtype.startswith("float") else 4)
+    if not isinstance(x, Constant) or not x.ndim:
+        return False
+    # A short integer vector may be a shape, whose ones and small lengths the compiler needs to see.
+    return x.data.size > 4 or (x.data.size > 1 if "float" in x.dtype else _is_size(x))
+
+
+def _is_size(x: Variable) -> bool:
+    short = isinstance(x, Constant) and x.dtype == "int64" and x.ndim == 1 and 0 < x.data.size <= 4
+    return short and x.data.min() > 1 and x.data.max() > 4
 
 
 def fingerprint(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> str:

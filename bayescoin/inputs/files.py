@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayescoin.errors import InputError, listed
+from bayescoin.errors import InputError, listed, unknown
 from bayescoin.inputs import spelling, tables
 
 PIECE, SAMPLE = 250_000, 2000  # rows
@@ -19,6 +20,10 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 
 def _key(name: object) -> str:
     return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold()
+
+
+def _cell(value: object) -> str | None:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value) or None
 
 
 @contextmanager
@@ -31,7 +36,7 @@ def _reading(path: Path) -> Iterator[None]:
         lines = [line for line in str(error).splitlines() if line.strip()]
         cause = " ".join(lines[:3])[:240]
         if "unicode" in str(error).lower() or "encod" in " ".join(lines[:4]).lower():
-            cause = "it is not in that text encoding. Save it as UTF-8, or pass --encoding latin-1 or utf-16."
+            cause = "it is not UTF-8 text. Save it so, or pass --encoding, such as cp1252 or utf-16."
         raise InputError(f"{path.name} cannot be read: {cause}") from None
 
 
@@ -45,7 +50,6 @@ class File:
         labels: Sequence[str] = (),
         *,
         decimal: str | None = None,
-        encoding: str = "utf-8",
         sheet: str | None = None,
     ) -> None:
         """`wanted` names the columns that will be asked for, which helps to find the header."""
@@ -55,7 +59,7 @@ class File:
             raise InputError(f"{path.name} is empty.")
         if decimal not in (None, ".", ","):
             raise InputError(f"--decimal is '.' or ',', not {decimal!r}.")
-        self.path, self.labels, self.encoding = path, labels, encoding
+        self.path, self.labels = path, labels
         self.wanted, self.cells, self.separator, self.skip = {_key(x): x for x in wanted}, None, ",", 0
         self.parquet = path.suffix.lower() in (".parquet", ".pq")
         self.size = path.stat().st_size
@@ -90,85 +94,94 @@ class File:
         if self.path.suffix.lower() in WORKBOOKS:
             self.cells = top = self._sheet(sheet)
         else:
-            top = self._sniffed()
-        header = self._header(top)
-        if header is None:
-            if top.notna().any().sum() != 1:
-                raise InputError(f"{self.path.name} has no row that names all its columns. Add one above the data.")
-            names = ["value" if used else "" for used in top.notna().any()]
-        else:
+            top = self._top()
+        header, used = self._header(top), top.notna().any()
+        if header is not None:
             self.skip = header + 1
             names = [" ".join(str(x).split()) for x in top.iloc[header].fillna("")]
-        self.marks = spelling.decimal_marks(top.iloc[self.skip : SAMPLE].astype("str"), self.separator, decimal)
+        elif used.sum() == 1 and not any(top[x].str.contains("[,;|]").any() for x in top.columns[used]):
+            names = ["value" if filled else "" for filled in used]
+        else:
+            raise InputError(f"{self.path.name} has no row that names all its columns. Add one above the data.")
+        names = names[: max(i for i, name in enumerate(names) if name) + 1]
+        self.marks = spelling.decimal_marks(top.iloc[self.skip : SAMPLE, : len(names)], self.separator, decimal)
         return names
 
-    def _sniffed(self) -> pd.DataFrame:
-        """The first rows, cut at the separator under which they have a header."""
+    def _top(self) -> pd.DataFrame:
+        """The first rows, cut at the separator that gives the widest header."""
         import duckdb
 
-        tried = []
-        for self.separator in ("\t", ";", "|", ","):  # noqa: B020
-            try:
-                top = next(self._batches(SAMPLE), pd.DataFrame())
-            except duckdb.Error:
-                if self.separator == "," and not tried:
-                    raise
-                continue
-            header = self._header(top)
-            width = 0 if header is None else top.iloc[header].notna().sum()
-            # A separator that the header lacks is a decimal comma, or part of some text.
-            ragged = header is not None and top.iloc[header + 1 :].notna().any().sum() > width + pd.isna(top.iloc[header, 0])
-            tried.append((0 if ragged else width, self.separator, top))
-        width, self.separator, top = max(tried, key=lambda x: x[0])
-        if width <= 1 and top.shape[1] == 1:
-            _, self.separator, top = next((x for x in tried if x[1] == ";" and x[2].shape[1] == 1), (0, self.separator, top))
+        with self.path.open("rb") as file:
+            lines = file.read(1 << 20).splitlines()
+        tried, failure = [], None
+        for separator in "\t;|,":
+            self.separator, self.width = separator, 2 + max(line.count(separator.encode()) for line in lines)
+            if self.width > 2 or separator == "\t":
+                try:
+                    top = next(self._batches(SAMPLE), pd.DataFrame())
+                except duckdb.Error as error:
+                    failure = error
+                    continue
+                header = self._header(top)
+                tried.append((0 if header is None else top.iloc[header].count(), separator, self.width, top))
+        count, self.separator, self.width, top = max(tried, key=lambda x: x[0], default=(0, ",", 0, None))
+        if failure and count <= 1:
+            raise failure
         return top
 
     def _header(self, top: pd.DataFrame) -> int | None:
         """The row of names: the first with all that are wanted, else the first that spans the table."""
-        head = top.iloc[:50].astype("str").apply(lambda text: text.str.strip().replace("", None))
-        for at, row in enumerate(head.itertuples(index=False)):
+        head = top.iloc[:60].astype("str").apply(lambda text: text.str.strip().replace("", None)).dropna(how="all")
+        for at, *row in head.itertuples():
             if self.wanted and set(self.wanted) <= {_key(x) for x in row}:
                 return at
-        filled = head.loc[:, head.notna().any()].notna()
-        if filled.shape[1] == 1:
-            text = head.loc[:, head.notna().any()].iloc[:, 0].dropna()
-            words = text[~(spelling.is_number(text) | text.str.lower().isin(tables.OUTCOMES) & text.str.lower().duplicated(keep=False)).cummax()]
-            return None if not len(words) else int(words.index[-1 if len(words) < len(text) else 0])
-        spanning = filled.index[(filled.iloc[:, -1:].all(axis=1) & (filled.mean(axis=1) >= 0.5)) | (filled.mean(axis=1) > 0.7)]
-        if not len(spanning) or spelling.is_number(head.iloc[spanning[0]].dropna().astype("str")).all():
+        if not head.size:
             return None
-        return int(spanning[0])
+        filled = head.notna().to_numpy()
+        count, last = filled.sum(axis=1), (filled * np.arange(filled.shape[1])).max(axis=1)
+        typical, end = (np.quantile(x, 0.7, method="higher" if len(x) < 4 else "lower") for x in (count, last))
+        if typical == 1 and count[0] != np.count_nonzero(filled.any(axis=0)) or not (count > 1).any():
+            text = head.iloc[:, end].dropna()
+            outcomes = text.str.lower().isin(tables.OUTCOMES) & text.str.lower().duplicated(keep=False)
+            words = text[~(spelling.is_number(text) | outcomes).cummax()]
+            return None if not len(words) else words.index[-1 if len(words) < len(text) else 0]
+        spanning = head[(last >= end) & (2 * count >= typical) & (count > (typical > 2))]
+        if not len(spanning) or spelling.is_number(spanning.iloc[0].dropna().astype("str")).all():
+            return None
+        return spanning.index[0]
 
     def _sheet(self, name: str | None) -> pd.DataFrame:
-        sheets = pd.read_excel(self.path, name, header=None, dtype=object, engine="calamine", na_filter=False)
-        sheets = {name: sheets} if name else sheets
-        sheets = {k: x.map(lambda cell: str(cell) or None).dropna(how="all").reset_index(drop=True) for k, x in sheets.items() if x.size}
-        fitting = [k for k, x in sheets.items() if set(self.wanted) <= {_key(cell) for cell in x.iloc[:50].to_numpy().ravel()}]
-        if len(fitting or sheets) != 1:
-            raise InputError(f"{self.path.name} has data on {listed(fitting or sheets) or 'no sheet'}. Choose one with --sheet.")
-        return sheets[(fitting or list(sheets))[0]]
+        from python_calamine import CalamineWorkbook
 
-    def _batches(self, rows: int, places: Sequence[int] | None = None) -> Iterator[pd.DataFrame]:
+        with CalamineWorkbook.from_path(self.path) as book:
+            if name is not None and name not in book.sheet_names:
+                raise unknown("sheet", name, book.sheet_names)
+            cells = {x: book.get_sheet_by_name(x, load_merged_cells=False).to_python() for x in ([name] if name else book.sheet_names)}
+        sheets = {
+            key: pd.DataFrame([[_cell(x) for x in row] for row in rows], dtype="str") for key, rows in cells.items() if rows
+        }
+        fitting = [k for k, x in sheets.items() if set(self.wanted) <= set(map(_key, x.iloc[:60].to_numpy().ravel()))]
+        if len(fitting := fitting or list(sheets)) != 1:
+            raise InputError(f"{self.path.name} has data on {listed(fitting) or 'no sheet'}. Choose one with --sheet.")
+        return sheets[fitting[0]]
+
+    def _batches(self, rows: int) -> Iterator[pd.DataFrame]:
         import duckdb
 
         with duckdb.connect(config={"autoinstall_known_extensions": False, "memory_limit": "600MB"}) as database:
             relation = database.read_csv(
                 glob.escape(str(self.path.resolve())),
+                auto_detect=False,
+                columns={f"c{i}": "VARCHAR" for i in range(self.width)},
                 sep=self.separator,
                 quotechar='"',
                 escapechar='"',
-                comment="",
-                encoding=self.encoding,
                 header=False,
-                skiprows=0,
-                all_varchar=True,
                 null_padding=True,
                 parallel=False,
                 hive_partitioning=False,
             )
-            chosen = relation if places is None else relation.select(*(relation.columns[i] for i in places))
-            for batch in chosen.to_arrow_reader(rows):
+            for batch in relation.to_arrow_reader(rows):
                 yield batch.to_pandas()
 
     def pieces(self) -> Iterator[pd.DataFrame]:
@@ -193,6 +206,9 @@ class File:
             raw = raw[raw.notna().any(axis=1)]
             raw = raw.set_axis(pd.RangeIndex(start, start + len(raw), name="data row"))
             start += len(raw)
+            for _, extra in raw.iloc[:, len(self.names) :].items():
+                beyond = extra.str.strip().fillna("") != ""
+                tables.refuse(extra.rename(self.path.name), beyond, "is one value more than the header has names", "Quote text that holds the separator.")
             last = raw.iloc[-1:, :2].astype("str").to_numpy().ravel()
             if totals := [x for x in last if _key(x).rstrip(":") in ("total", "totals", "sum", "grand total", "average", "mean") and (raw.iloc[:, :2] == x).sum().sum() == 1]:
                 raise InputError(f"The last row of {self.path.name} is marked {totals[0]!r} and looks like a summary. Remove it.")

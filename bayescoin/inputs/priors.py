@@ -152,11 +152,11 @@ def _distribution(node: ast.AST) -> Any:
     args, options = [_literal(x) for x in call.args], {x.arg: _literal(x.value) for x in call.keywords}
     if name == "Dirichlet" and args and not np.ndim(args[0]):
         args = [np.array(args)]
-    valid = [p.name for p in inspect.signature(cls.dist).parameters.values() if p.kind == p.POSITIONAL_OR_KEYWORD]
+    valid = [p.name for p in inspect.signature(cls.dist).parameters.values() if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     try:
         if len(args) > len(valid) or set(options) - set(valid):
             raise ValueError("those are not its arguments")
-        return cls.dist(*args, **options)
+        return cls.dist(**dict(zip(valid, args, strict=False)), **options)
     except Exception as error:
         raise ValueError(f"{str(error).rstrip('.')}; {name} takes ({', '.join(valid)})") from None
 

@@ -24,7 +24,7 @@ def is_lazy(data: Any) -> bool:
 
 
 def is_table(data: Any) -> bool:
-    return isinstance(data, Mapping) or hasattr(data, "columns")
+    return isinstance(data, Mapping) or hasattr(type(data), "columns")
 
 
 def as_frame(data: Any, name: str = "value") -> pd.DataFrame:

@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from helpers import FLAT, LINE, coin, digits, own
+
+import bayescoin as bc
+from bayescoin.output import store
+
+
+@pytest.fixture
+def saved(tmp_path):
+    bc.LinearRegression("y ~ x", sigma=1, priors=FLAT).fit(LINE, seed=1).save(tmp_path / "line.nc")
+    return tmp_path / "line.nc"
+
+
+def test_a_new_process_predicts_from_a_saved_fit(saved):
+    bc.LinearRegression("y ~ g", sigma=1, priors=FLAT).fit({"g": list("aabb"), "y": [1, 3, 5, 7]}).save(saved.with_name("g.nc"))
+    code = """
+import bayescoin as bc
+print(bc.load("line.nc").predict({"x": [6, 7]}).to_json())
+print(bc.load("g.nc").predict({"g": ["b"]})["map"].item())
+bc.load("g.nc").predict({"g": ["c"]})
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=saved.parent, capture_output=True, text=True)
+    line, group = map(json.loads, done.stdout.splitlines())
+    assert [*line["map"].values(), group] == digits([5.8, 6.4, 6])
+    assert list(line["pred_sd"].values()) == pytest.approx([1.449138, 1.673320], rel=4 / 6000**0.5)
+    assert "'g' holds 'c'" in done.stderr
+
+
+def test_arviz_opens_the_file(saved):
+    with az.from_netcdf(saved) as tree:
+        assert list(az.summary(tree).index) == ["beta[Intercept]", "beta[x]"]
+
+
+def test_every_format_version_still_opens(tolerant):
+    fit = bc.load(Path(__file__).parent / "fixtures" / "format-1.nc")
+    assert list(fit.mle.values[:3]) == digits([2, 4, 0.5])
+    assert fit.predict({"g": ["b"], "x": [3]})["mle"].item() == digits(6.5)
+    assert list(fit.mle.interval().index) == list(fit.update({"g": ["b"], "x": [3], "y": [6]}).compare().index)
+
+
+def test_an_own_model_s_results_load_and_its_other_verbs_ask_for_it(tmp_path):
+    def declare(seen=10):
+        pm.Normal("y", pm.Uniform("mean", 9, 12), 1, observed=seen)
+
+    fit = own(declare).fit(seed=1)
+    fit.save(tmp_path / "own.nc")
+    loaded = bc.load(tmp_path / "own.nc")
+    loaded.report(tmp_path / "own.html")
+    assert loaded.compare().equals(fit.compare()) and loaded.prob("mean", above=10) == fit.prob("mean", above=10)
+    with pytest.raises(bc.InputError, match="needs the model"):
+        loaded.evidence()
+    assert bc.load(tmp_path / "own.nc", model=own(declare)).evidence() == fit.evidence()
+    with pytest.raises(bc.InputError, match="differ"):
+        bc.load(tmp_path / "own.nc", model=own(lambda: declare(11)))
+
+
+def test_a_fit_without_draws_and_a_prior_given_as_an_object(tmp_path, tolerant):
+    for fit in (bc.GaussianMean().fit([2, 2, 2]), bc.Coin(priors={"theta": pm.Gamma.dist(2, 3)}).fit(coin(7, 10))):
+        fit.save(tmp_path / "fit.nc")
+        loaded = bc.load(tmp_path / "fit.nc")
+        assert str(loaded) == str(fit) and loaded.update([1, 0]).map.values.equals(fit.update([1, 0]).map.values)
+
+
+def test_a_failed_write_leaves_the_old_file_whole(saved, monkeypatch):
+    fit, before = bc.load(saved), saved.read_bytes()
+
+    def fail(self, path, **_):
+        path.write_bytes(b"half")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    with pytest.raises(OSError, match="disk full"):
+        fit.save(saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+def test_damaged_and_newer_files_are_refused(saved, monkeypatch):
+    fit, whole = bc.load(saved), saved.read_bytes()
+    number = np.float64(fit.idata["posterior"]["beta"][0, 5, 0]).tobytes()
+    for content in (whole[: len(whole) // 2], whole.replace(number, bytes(8))):
+        saved.write_bytes(content)
+        with pytest.raises(bc.InputError, match="damaged"):
+            bc.load(saved)
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "FORMAT", 99)
+        fit.save(saved)
+    with pytest.raises(bc.InputError, match="version 99"):
+        bc.load(saved)
+
+
+def test_loading_runs_no_code_from_the_file(saved):
+    idata, record, arrays = store.read(saved)
+    record["problem"]["arguments"]["formula"] = f"y ~ I(open({str(saved.with_name('ran'))!r}, 'w'))"
+    store.write(saved, idata, record, arrays)
+    with pytest.raises(bc.InputError, match="open"):
+        bc.load(saved)
+    assert not saved.with_name("ran").exists()
