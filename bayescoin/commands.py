@@ -82,9 +82,10 @@ def _check_paths(sources: list[Any], targets: list[Path | None]) -> None:
 def _as_utf8(source: str, encoding: str | None, folder: Path) -> str:
     """A copy that can be read twice, in the one encoding that the reader takes."""
     target = folder / ("standard input" if source == "-" else Path(source).name)
-    with sys.stdin.buffer if source == "-" else open(source, "rb") as raw, target.open("w", encoding="utf-8") as out:
+    with sys.stdin.buffer if source == "-" else open(source, "rb") as raw:
         try:
-            shutil.copyfileobj(io.TextIOWrapper(raw, encoding or "utf-8"), out)
+            with io.TextIOWrapper(raw, encoding or "utf-8") as text, target.open("w", encoding="utf-8") as out:
+                shutil.copyfileobj(text, out)
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{target.name} cannot be read: {error}. Name its --encoding.") from None
     return str(target)

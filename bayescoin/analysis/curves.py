@@ -18,8 +18,8 @@ def likelihood(mle: Verdict, label: int, grid: np.ndarray) -> np.ndarray:
 @np.errstate(all="ignore")
 def prior(target: Target, label: int, grid: np.ndarray) -> np.ndarray:
     """The prior, profiled over the unbounded parameters: for normal ones, that is the marginal."""
-    j = target.coordinate[label] if label < len(target.coordinate) else -1
-    if j < 0 or target.latent[j] or target.support[0, j] == target.support[1, j]:
+    j = target.own_coordinate(label)
+    if j < 0 or target.support[0, j] == target.support[1, j]:
         return np.full(len(grid), np.nan)
     density = Density(prior_alone(target), 1.0, likelihood=0.0)
     middle = density.inside(target.centre)

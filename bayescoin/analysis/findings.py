@@ -83,7 +83,7 @@ def _statuses(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Findin
         )
     if found and isinstance(found.density, Marginal):
         target = found.density.target
-        latent = [label for label, at in zip(labels, target.sources, strict=True) if target.latent[at].any()]
+        latent = [label for i, label in enumerate(labels) if target.is_latent(i)]
         exact = found.density.exact(found.best.behind if found.best.behind is not None else found.best.u)
         how = "exactly, as they are Gaussian" if exact else "by Laplace's approximation, so both are approximate"
         message = f"The MLE and MAP integrate out {listed(latent, 4)} {how}. Those are listed at their conditional modes."
@@ -181,6 +181,8 @@ def _gaps(labels: list[str], table: dict[str, np.ndarray], mode: Verdict) -> Ite
         mean, peak = table["mean"][i], 3 * table["median"][i] - 2 * table["mean"][i]
         if np.isnan(mode.se[i]):
             why = "the MAP is on a boundary or kink, and the posterior spreads away from it"
+        elif mode.found and mode.found.density.target.is_latent(i):
+            why = "the MAP holds the hyperparameters at their best values, and the posterior averages over them"
         elif len(labels) == 1 or abs(table["map"][i] - peak) < 0.5 * abs(table["map"][i] - mean):
             why = "the posterior is skewed"
         else:

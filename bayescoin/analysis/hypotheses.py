@@ -28,7 +28,7 @@ def test(
     settings: Settings,
 ) -> pd.Series:
     target, name = problem.target, problem.labels[label]
-    j = target.coordinate[label] if label < len(target.coordinate) else -1
+    j = target.own_coordinate(label)
     lower, upper = target.natural[:, j] if j >= 0 else (-np.inf, np.inf)
     if not (lower <= null <= upper and np.isfinite(null)):
         raise InputError(f"The null {null:g} is outside the range of {name!r}, {lower:g} to {upper:g}.")
@@ -51,7 +51,7 @@ def _log_bayes_factor(
     """Savage and Dickey's ratio: the posterior's density at the null over the prior's."""
     if exact and exact.prior:
         return exact.marginal(label).logpdf(null) - exact.prior.marginal(label).logpdf(null)
-    if j < 0 or target.latent[j]:
+    if j < 0:
         return np.nan
     lower, upper = target.support[:, j]
     if not lower <= null <= upper or lower == upper:

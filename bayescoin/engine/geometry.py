@@ -23,7 +23,7 @@ class Geometry:
     density: Density
     centre: np.ndarray
     frame: sparse.coo_array
-    round: bool  # whitened at a smooth mode, so that little is left to adapt
+    round: bool  # close to a standard normal in z, so that little is left to adapt
     improper: str = ""  # why there is no posterior
 
 
@@ -58,6 +58,11 @@ def _improper(density: Density, top: Optimum, start: np.ndarray, free: np.ndarra
         if masses[-1] - masses[-2] > -0.15:
             return np.arange(density.size) == j
     return np.zeros(density.size, dtype=bool)
+
+
+def _nearly_normal(density: Density, centre: np.ndarray, frame: np.ndarray) -> bool:
+    z = 1.5 * np.random.default_rng(0).normal(size=(32, frame.shape[1]))
+    return not z.size or np.std(density.values(centre + z @ frame.T) + (z**2).sum(axis=1) / 2) < 0.7 * z.shape[1] ** 0.5
 
 
 def _inside_walls(found: Found) -> Target:
@@ -111,4 +116,4 @@ def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Geom
         latents = sparse.coo_array((sd, (density.inner, np.arange(len(sd)))), (joint.size, len(sd)))
         whole = sparse.coo_array(sparse.hstack([whole, latents]))
     smooth = top.regular and not len(others) and not target.latent.any()
-    return Geometry(joint, centre, whole, smooth)
+    return Geometry(joint, centre, whole, smooth and _nearly_normal(joint, centre, columns[0]))

@@ -67,7 +67,7 @@ def tethered(found: Found, label: int, goal: float, slack: float) -> tuple[float
 def profile_at(verdict: Verdict, label: int, places: np.ndarray) -> np.ndarray:
     """How far the profile has fallen at each value of a parameter. NaN where it has none."""
     found = verdict.found
-    if found is None or found.best.unbounded or not _has_profile(found, label):
+    if found is None or found.best.unbounded or found.density.target.is_latent(label):
         return np.full(len(places), np.nan)
     density, j = found.density, found.density.target.coordinate[label]
     if j < 0:
@@ -81,11 +81,6 @@ def profile_at(verdict: Verdict, label: int, places: np.ndarray) -> np.ndarray:
         coordinates = np.clip(coordinates, -30.0 if edges[0] else -80.0, 30.0 if edges[1] < np.inf else 80.0)
     profile = held(found, j)
     return np.array([np.inf if np.isnan(c) else found.best.value - profile(c) for c in coordinates])
-
-
-def _has_profile(found: Found, label: int) -> bool:
-    target = found.density.target
-    return label < len(target.sources) and not target.latent[target.sources[label]].any()
 
 
 def _crossing(excess: Callable[[float], float], start: float, step: float, most: float) -> float:
@@ -107,7 +102,7 @@ def intervals(verdict: Verdict, prob: float) -> np.ndarray:
         return out
     target = found.density.target
     for label in np.flatnonzero(~np.isnan(verdict.values)):
-        if _has_profile(found, label):
+        if not target.is_latent(label):
             limit = _direct_limit if target.coordinate[label] >= 0 else _tangled_limit
             out[label] = [limit(verdict, found, label, side, z) for side in (-1, 1)]
     if target.hidden:

@@ -83,6 +83,13 @@ class Target:
         table = kernel.table(self.shapes, arrays)
         return function.address, table.ctypes.data, (function, table, arrays)
 
+    def is_latent(self, label: int) -> bool:
+        return label >= len(self.sources) or bool(self.latent[self.sources[label]].any())
+
+    def own_coordinate(self, label: int) -> int:
+        """The coordinate that is this parameter; -1 for a latent or one behind a transform."""
+        return -1 if self.is_latent(label) else int(self.coordinate[label])
+
     def declared(self, points: np.ndarray) -> np.ndarray:
         """The labelled values, a row for each row of the kernel's inputs."""
         if self.program.transforms:

@@ -38,7 +38,7 @@ def literal(text: object, most: int = 40) -> str:
 
 
 class Picture(Figure):
-    def png(self, dpi: int = 110) -> bytes:
+    def png(self, dpi: int = 120) -> bytes:
         buffer = io.BytesIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
@@ -62,14 +62,15 @@ def panels(titles: Sequence[object], height: float = 2.1, heights_shown: bool = 
     """A figure with a panel for each title, two to a row."""
     columns = min(len(titles), 2)
     rows = math.ceil(len(titles) / columns)
-    figure = Picture((7, 0.6 + rows * height * (1.35 if columns == 1 else 1)), layout="constrained")
+    figure = Picture((6.2, 0.6 + rows * height * (1.15 if columns == 1 else 0.95)), layout="constrained")
+    figure.get_layout_engine().set(wspace=0.06, h_pad=0.08)
     FigureCanvasAgg(figure)
     axes = [figure.add_subplot(rows, columns, k + 1) for k in range(len(titles))]
     for panel, title in zip(axes, titles, strict=True):
-        panel.set_title(literal(title, 36 if columns > 1 else 70), fontsize=11, y=1.0)
+        panel.set_title(literal(title, 32 if columns > 1 else 64), fontsize=11, y=1.0)
         panel.spines[["top", "right", *([] if heights_shown else ["left"])]].set_visible(False)
-        panel.xaxis.set_major_locator(MaxNLocator(4 if columns > 1 else 6))
-        panel.yaxis.set_major_locator(MaxNLocator(4))
+        panel.xaxis.set_major_locator(MaxNLocator(4 if columns > 1 else 6, steps=[1, 2, 5, 10], min_n_ticks=3))
+        panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if not heights_shown:
             panel.set_yticks([])
     return figure, axes

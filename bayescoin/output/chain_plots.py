@@ -44,6 +44,6 @@ def trace(view: View, chosen: list[int]) -> Picture:
 
 def rank(view: View, chosen: list[int]) -> Picture:
     moving = [i for i in chosen if view.table["sd"].iloc[i] > 0] or chosen
-    figure, _ = drawn_by_arviz("plot_rank", view, moving, visuals={"title": False, "xlabel": False})
+    figure, _ = drawn_by_arviz("plot_rank", view, moving, thin=True, visuals={"title": False, "xlabel": False})
     figure.supxlabel("fractional rank", fontsize=10)
     return figure

@@ -30,8 +30,8 @@ def _range(view: View, i: int) -> tuple[float, float]:
     finite = [end for end in ends if np.isfinite(end)] or [0.0]
     margin = 0.08 * np.ptp(finite) or 0.5 * abs(finite[0]) or 1.0
     low, high = min(finite) - margin, max(finite) + margin
-    if view.problem and not view.problem.obstacle and i < len((target := view.problem.target).coordinate) and (j := target.coordinate[i]) >= 0:
-        lower, upper = target.natural[:, j]
+    if view.problem and not view.problem.obstacle and (j := view.problem.target.own_coordinate(i)) >= 0:
+        lower, upper = view.problem.target.natural[:, j]
         whole = high - low > 0.4 * (upper - lower)
         low, high = (lower, upper) if whole else (max(low, lower), min(high, upper))
     return low, high

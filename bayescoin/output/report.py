@@ -13,7 +13,7 @@ from bayescoin.output import text
 from bayescoin.output.atomic import check_writable, replacing
 from bayescoin.output.view import View
 
-MOST_ROWS = 500
+MOST_ROWS, MOST_DIAGNOSED = 500, 20
 CAPTIONS = {
     "overview": "Prior, likelihood and posterior, each scaled to a peak of one. The likelihood is profiled over the other parameters.",
     "approximation": "The normal approximation at the MAP over the posterior. Where they part, trust the posterior.",
@@ -82,7 +82,7 @@ def write(view: View, path: str | os.PathLike) -> None:
         )
     if view.heading.rows > data_plots.MOST_POINTS and "ppc" in pictures:
         left_out.append(f"Pictures of the data may use as few as {data_plots.MOST_POINTS:,} of the {view.heading.rows:,} rows. The estimates use all.")
-    worst = view.table.sort_values("ess_bulk").iloc[:MOST_ROWS] if count > MOST_ROWS else view.table
+    worst = view.table.sort_values("ess_bulk").iloc[:MOST_DIAGNOSED] if count > MOST_DIAGNOSED else view.table
     page = _templates().get_template("report.html").render(
         _common(view, MOST_ROWS),
         verdict=_verdict(view),
