@@ -1,7 +1,8 @@
 """Declare a model once in PyMC; get its MLE, MAP and posterior side by side."""
 
-from importlib import import_module
 from typing import Any
+
+from bayescoin.startup import library
 
 __version__ = "0.1.0"
 
@@ -35,7 +36,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'bayescoin' has no attribute {name!r}")
-    return getattr(import_module(f"bayescoin.{_HOMES[name]}"), name)
+    return getattr(library(f"bayescoin.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -14,6 +14,7 @@ from typing import Any
 import bayescoin
 from bayescoin.errors import BayescoinWarning, InputError, inert
 from bayescoin.output.atomic import check_writable
+from bayescoin.startup import library
 
 IN_MEMORY = 200_000_000  # bytes of a file past which it is read piece by piece
 
@@ -104,8 +105,7 @@ def _data(model: Any, path: Path, options: Options) -> Any:
 
 
 def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> None:
-    from bayescoin.output import export
-
+    export = library("bayescoin.output.export")
     _check_paths([source, arguments.get("script")], [options.report, options.save, options.output])
     if options.output:
         export.check_table_path(options.output)

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayescoin.analysis.conjugate import Exact
 from bayescoin.engine.posterior import DIAGNOSTICS, Posterior
+from bayescoin.startup import array_stats
 
 COLUMNS = ["mle", "mle_se", "map", "map_se", "mean", "sd", "median", "lower", "upper"]
 COLUMNS += ["prior_pull", "map_gap", *DIAGNOSTICS]
@@ -16,9 +17,7 @@ def of_draws(posterior: Posterior | None, prob: float = 0.95, kind: str = "eti")
     draws = np.ascontiguousarray(posterior.flat.T)
     ends = np.quantile(draws, [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=1).T
     if kind == "hdi":
-        from arviz_stats.base import array_stats
-
-        ends[:, 1:] = array_stats.hdi(draws, prob=prob)
+        ends[:, 1:] = array_stats().hdi(draws, prob=prob)
     spread = draws - ends[:, :1]  # about the median, so that a constant stays exactly itself
     return np.column_stack([ends[:, 0] + spread.mean(axis=1), spread.std(axis=1, ddof=1), ends, posterior.diagnostics])
 

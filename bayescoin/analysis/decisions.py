@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from bayescoin.errors import InputError, unknown
+from bayescoin.startup import array_stats
 
 
 class Marginal(NamedTuple):
@@ -54,13 +55,11 @@ class Marginal(NamedTuple):
 
 def smoothed(draws: np.ndarray, width: float = 1.3) -> tuple[np.ndarray, np.ndarray]:
     """ArviZ's kernel estimate, in any unit, with far outliers kept from coarsening its grid."""
-    from arviz_stats.base import array_stats
-
     low, middle, high = np.quantile(draws, [0.05, 0.5, 0.95])
     scale = high - low or np.ptp(draws)
     z = (draws - middle) / scale
     kept = z[np.abs(z) < 4] if high > low else z
-    grid, heights, _ = array_stats.kde(kept, bw="silverman", bw_fct=width)
+    grid, heights, _ = array_stats().kde(kept, bw="silverman", bw_fct=width)
     return middle + scale * grid, heights / scale * len(kept) / len(z)
 
 

@@ -17,6 +17,7 @@ from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.sampler import Settings, sample
 from bayescoin.engine.target import Target
 from bayescoin.errors import InputError
+from bayescoin.startup import array_stats
 
 
 class Evidence(NamedTuple):
@@ -31,8 +32,6 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
     The first half of each chain fits the normal and the second half enters the estimate, which
     keeps it unbiased. The error allows for the chains' autocorrelation.
     """
-    from arviz_stats.base import array_stats
-
     free, half = np.flatnonzero(density.free), inputs.shape[1] // 2
     u = np.nan_to_num(density.unconstrain(inputs), posinf=36.0, neginf=-700.0)
     if not len(free):
@@ -57,7 +56,7 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
         total += (change := np.log(above.sum() / below.sum()))
         if not abs(change) > 1e-10:
             break
-    effective = min(float(array_stats.ess(below.reshape(len(u), -1), method="mean")), len(kept))
+    effective = min(float(array_stats().ess(below.reshape(len(u), -1), method="mean")), len(kept))
     error = above.var() / above.mean() ** 2 / len(fresh) + below.var() / below.mean() ** 2 / effective
     return Evidence(float(total + density.constant), float(np.sqrt(error)))
 

@@ -14,6 +14,7 @@ from bayescoin.engine.laplace import Marginal
 from bayescoin.engine.points import prior_shortfall
 from bayescoin.engine.posterior import LEAST_ESS_PER_CHAIN, MOST_R_HAT, Posterior
 from bayescoin.errors import listed
+from bayescoin.startup import array_stats
 
 UNTRUSTWORTHY = {"failed", "several_optima", "improper_posterior", "not_sampled", "divergences", "r_hat", "low_ess"}
 SMALL_PULL, FAIR_GAP, GOOD_K, CONFLICT = 0.1, 0.3, 0.7, 0.003
@@ -158,8 +159,6 @@ def pareto_k(mode: Verdict) -> tuple[float, float]:
     found = mode.found
     if found is None or mode.status != "ok" or found.best.corners.any() or found.density.target.latent.any():
         return np.nan, np.nan
-    from arviz_stats.base import array_stats
-
     density, frame = Density(found.density.target, 1.0, True), found.best.peak.whitening()
     density.stretched[:] = 0  # the normal is on the declared scale
     z = np.random.default_rng(0).normal(size=(2000, frame.shape[1]))
@@ -169,7 +168,7 @@ def pareto_k(mode: Verdict) -> tuple[float, float]:
     efficiency = weights.mean() ** 2 / (weights**2).mean()
     if not efficiency < 0.999:  # the weights are equal but for rounding, and have no tail to fit
         return np.nan, efficiency
-    return float(array_stats.psislw(-ratios[np.isfinite(ratios)])[1]), efficiency
+    return float(array_stats().psislw(-ratios[np.isfinite(ratios)])[1]), efficiency
 
 
 def _gaps(labels: list[str], table: dict[str, np.ndarray], mode: Verdict) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from bayescoin.engine.geometry import survey
 from bayescoin.engine.sampler import Chains, Settings, sample
 from bayescoin.engine.search import Found
 from bayescoin.engine.target import Target
+from bayescoin.startup import array_stats
 
 DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
 MOST_R_HAT, LEAST_ESS_PER_CHAIN = 1.01, 100
@@ -42,8 +43,7 @@ class Posterior:
 
 def diagnose(values: np.ndarray) -> np.ndarray:
     """ArviZ's diagnostics for each label; NaN for one that never moves."""
-    from arviz_stats.base import array_stats as stats
-
+    stats = array_stats()
     out = np.full((values.shape[-1], len(DIAGNOSTICS)), np.nan)
     moving = np.flatnonzero(np.ptp(values, axis=(0, 1)) > 0)
     for part in np.array_split(moving, len(moving) // 200 + 1) if len(moving) else []:

@@ -13,6 +13,7 @@ import numpy as np
 from bayescoin.engine import native
 from bayescoin.engine.geometry import Geometry
 from bayescoin.errors import InputError, check_count
+from bayescoin.startup import library
 
 STATS = ("diverging", "energy", "logp", "depth", "maxdepth_reached", "n_steps", "step_size")
 STATS += ("mean_tree_accept",)
@@ -92,9 +93,7 @@ def progress_bar(
 def sample(
     geometry: Geometry, settings: Settings, progress: bool | None = False, cores: int | None = None
 ) -> Chains:
-    import nutpie
-    from nutpie.compile_pymc import CompiledPyMCModel
-
+    nutpie = library("nutpie")
     density, frame, centre = geometry.density, geometry.frame, np.array(geometry.centre)
     size, shape = frame.shape[1], (settings.chains, settings.draws)
     if not size:  # point priors hold everything
@@ -104,7 +103,7 @@ def sample(
     context = np.array(
         [*density.context, centre.ctypes.data, frame.nnz, *(x.ctypes.data for x in arrays)], np.int64
     )
-    model = CompiledPyMCModel(
+    model = nutpie.compile_pymc.CompiledPyMCModel(
         dims={},
         compiled_logp_func=native.shared("whitened"),
         compiled_expand_func=native.shared("copy"),

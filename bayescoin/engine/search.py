@@ -15,6 +15,7 @@ from bayescoin.engine.graphs import BUILDING
 from bayescoin.engine.newton import scales
 from bayescoin.engine.limits import Optimum
 from bayescoin.engine.optimum import optimise
+from bayescoin.startup import library
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class _Compiled(Op):
 
 def _find_map(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
     """Where `pm.find_MAP` goes from u, searching this density in rescaled coordinates."""
+    library("better_optimize")  # what pm.find_MAP is about to import
     density.focus(u)
     frame = scales(density, u, free)
     with BUILDING, warnings.catch_warnings(), np.errstate(all="ignore"):
