@@ -26,17 +26,29 @@ def _option(kind: Any, help: str, *names: str) -> Any:
 _FILE = typer.Argument(help="CSV, TSV, Parquet or Excel; - for standard input.", show_default=False)
 File = Annotated[str, _FILE]
 OptionalFile = Annotated[str | None, _FILE]
-Column = Annotated[str | None, typer.Option(help="The column to fit; needless if there is only one.")]
+Column = Annotated[
+    str | None, typer.Option(help="The column to fit; needless if there is only one.")
+]
 Response = Annotated[str, typer.Option(help="The column to fit.")]
 Formula = Annotated[str, typer.Option(help="Such as 'y ~ x + group'.")]
 Sigma = Annotated[float | None, typer.Option(help="The noise's sd, if it is known.")]
-Trials = Annotated[str | None, typer.Option(help="The column of trials, where the response counts successes.")]
-Group = Annotated[str | None, typer.Option(help="The column of groups to pool; by default each row is one.")]
+Trials = Annotated[
+    str | None, typer.Option(help="The column of trials, where the response counts successes.")
+]
+Group = Annotated[
+    str | None, typer.Option(help="The column of groups to pool; by default each row is one.")
+]
 
 _SHARED = {
-    "prior": (_option(list[str] | None, "NAME=DISTRIBUTION, as in 'theta=Beta(2, 2)'. Repeatable."), None),
+    "prior": (
+        _option(list[str] | None, "NAME=DISTRIBUTION, as in 'theta=Beta(2, 2)'. Repeatable."),
+        None,
+    ),
     "seed": (_option(int | None, "Makes the draws repeatable."), None),
-    "draws": (_option(int, "Draws in each chain (1000). With --by, 0 gives point estimates only."), 1000),
+    "draws": (
+        _option(int, "Draws in each chain (1000). With --by, 0 gives point estimates only."),
+        1000,
+    ),
     "chains": (_option(int, "Chains of NUTS (4)."), 4),
     "as_json": (_option(bool, "Print JSON and nothing else.", "--json"), False),
     "report": (_option(Path | None, "Write an HTML report."), None),
@@ -44,7 +56,10 @@ _SHARED = {
     "by": (_option(list[str] | None, "Fit each group of this column apart. Repeatable."), None),
     "output": (_option(Path | None, "Write the table as .csv or .parquet."), None),
     "decimal": (_option(str | None, "The file's decimal mark, where it is ambiguous."), None),
-    "encoding": (_option(str | None, "The file's text encoding if it is not UTF-8, such as cp1252."), None),
+    "encoding": (
+        _option(str | None, "The file's text encoding if it is not UTF-8, such as cp1252."),
+        None,
+    ),
     "sheet": (_option(str | None, "The workbook's sheet."), None),
 }
 
@@ -60,14 +75,18 @@ def command(example: str) -> Callable[[Callable], Callable]:
             commands.run(*choose(**given), options)
 
         shared = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default
+            )
             for name, (kind, default) in _SHARED.items()
         ]
         parameters = [*inspect.signature(choose).parameters.values(), *shared]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {x.name: x.annotation for x in parameters}
         name = choose.__name__.replace("_", "-")
-        app.command(name, help=f"{choose.__doc__}\n\n\b\nExample:\n  bayescoin {name} {example}")(run)
+        app.command(name, help=f"{choose.__doc__}\n\n\b\nExample:\n  bayescoin {name} {example}")(
+            run
+        )
         return choose
 
     return register
@@ -76,8 +95,12 @@ def command(example: str) -> Callable[[Callable], Callable]:
 @command('--heads 7 --flips 10 --prior "theta=Normal(0.5, 0.1)"')
 def coin(
     file: OptionalFile = None,
-    heads: Annotated[int | None, typer.Option(help="The number of heads, in place of a file.")] = None,
-    flips: Annotated[int | None, typer.Option(help="The number of flips, in place of a file.")] = None,
+    heads: Annotated[
+        int | None, typer.Option(help="The number of heads, in place of a file.")
+    ] = None,
+    flips: Annotated[
+        int | None, typer.Option(help="The number of flips, in place of a file.")
+    ] = None,
     column: Column = None,
     trials: Trials = None,
 ) -> tuple:
@@ -109,7 +132,9 @@ def logistic(file: File, formula: Formula, trials: Trials = None) -> tuple:
 
 @command('claims.csv --formula "claims ~ age" --exposure years')
 def poisson(
-    file: File, formula: Formula, exposure: Annotated[str | None, typer.Option(help="The column of exposures.")] = None
+    file: File,
+    formula: Formula,
+    exposure: Annotated[str | None, typer.Option(help="The column of exposures.")] = None,
 ) -> tuple:
     """Poisson regression."""
     return "PoissonRegression", {"formula": formula, "exposure": exposure}, file
@@ -117,18 +142,28 @@ def poisson(
 
 @command("throws.csv --column face --faces 1,2,3,4,5,6")
 def dice(
-    file: File, column: Column = None, faces: Annotated[str | None, typer.Option(help="All faces, with commas between.")] = None
+    file: File,
+    column: Column = None,
+    faces: Annotated[str | None, typer.Option(help="All faces, with commas between.")] = None,
 ) -> tuple:
     """The chance of each face."""
     names = [name.strip() for name in faces.split(",")] if faces else None
-    whole = names and all(name.removeprefix("-").isdecimal() and name == str(int(name)) for name in names)
-    return "Dice", {"column": column, "faces": [int(name) for name in names or []] if whole else names}, file
+    whole = names and all(
+        name.removeprefix("-").isdecimal() and name == str(int(name)) for name in names
+    )
+    return (
+        "Dice",
+        {"column": column, "faces": [int(name) for name in names or []] if whole else names},
+        file,
+    )
 
 
 @command("waits.csv --family Gamma --column minutes")
 def univariate(
     file: File,
-    family: Annotated[str, typer.Option(help="Exponential, Laplace, Poisson, Gamma, LogNormal or StudentT.")],
+    family: Annotated[
+        str, typer.Option(help="Exponential, Laplace, Poisson, Gamma, LogNormal or StudentT.")
+    ],
     column: Column = None,
 ) -> tuple:
     """One column from a named family."""
@@ -137,7 +172,10 @@ def univariate(
 
 @command("batting.csv --column hits --trials at_bats --group player")
 def pooled_coins(
-    file: File, column: Response, trials: Annotated[str, typer.Option(help="The column of trials.")], group: Group = None
+    file: File,
+    column: Response,
+    trials: Annotated[str, typer.Option(help="The column of trials.")],
+    group: Group = None,
 ) -> tuple:
     """Many rates, pooled."""
     return "PooledCoins", {"column": column, "trials": trials, "group": group}, file
@@ -159,7 +197,9 @@ def mixture(
     file: File,
     column: Column = None,
     k: Annotated[int, typer.Option("--k", "-k", help="The number of components.")] = 2,
-    shared_sigma: Annotated[bool, typer.Option("--shared-sigma", help="One sd for all components.")] = False,
+    shared_sigma: Annotated[
+        bool, typer.Option("--shared-sigma", help="One sd for all components.")
+    ] = False,
 ) -> tuple:
     """A mixture of normals."""
     return "GaussianMixture", {"column": column, "k": k, "shared_sigma": shared_sigma}, file
@@ -167,19 +207,31 @@ def mixture(
 
 @command("my_model.py data.csv")
 def pymc(
-    script: Annotated[Path, typer.Argument(help="A Python file, which is run. It defines model(data) -> pm.Model.")],
+    script: Annotated[
+        Path,
+        typer.Argument(help="A Python file, which is run. It defines model(data) -> pm.Model."),
+    ],
     file: OptionalFile = None,
-    latent: Annotated[list[str] | None, typer.Option(help="A variable to integrate out. Repeatable.")] = None,
-    potential: Annotated[list[str] | None, typer.Option(help="NAME=prior or NAME=likelihood. Repeatable.")] = None,
+    latent: Annotated[
+        list[str] | None, typer.Option(help="A variable to integrate out. Repeatable.")
+    ] = None,
+    potential: Annotated[
+        list[str] | None, typer.Option(help="NAME=prior or NAME=likelihood. Repeatable.")
+    ] = None,
 ) -> tuple:
     """Your own PyMC model."""
     return "from_pymc", {"script": script, "latent": latent, "potentials": potential}, file
 
 
-@app.command(help="Write the report of a saved fit.\n\n\b\nExample:\n  bayescoin report fit.nc --output fit.html")
+@app.command(
+    help="Write the report of a saved fit.\n\n\b\nExample:\n  bayescoin report fit.nc --output fit.html"
+)
 def report(
     saved: Annotated[Path, typer.Argument(help="A file from --save or Fit.save.")],
-    output: Annotated[Path | None, typer.Option("--output", "--report", "-o", help="By default, the same name with .html.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "--report", "-o", help="By default, the same name with .html."),
+    ] = None,
 ) -> None:
     from bayescoin import commands
 

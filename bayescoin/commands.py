@@ -39,10 +39,18 @@ def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
     """NAME=VALUE, where both a term's name and a distribution's arguments may hold an = too."""
     pairs = {}
     for text in texts or []:
-        depth = [text[:at].count("(") + text[:at].count("[") - text[:at].count(")") - text[:at].count("]") for at in range(len(text))]
+        depth = [
+            text[:at].count("(")
+            + text[:at].count("[")
+            - text[:at].count(")")
+            - text[:at].count("]")
+            for at in range(len(text))
+        ]
         at = next((at for at, letter in enumerate(text) if letter == "=" and not depth[at]), 0)
         if not at:
-            raise InputError(f"{option} takes NAME=VALUE, as in --prior 'theta=Beta(2, 2)', not {text!r}.")
+            raise InputError(
+                f"{option} takes NAME=VALUE, as in --prior 'theta=Beta(2, 2)', not {text!r}."
+            )
         pairs[text[:at].strip()] = text[at + 1 :].strip()
     return pairs
 
@@ -62,13 +70,17 @@ def _own(script: Path, latent: list[str] | None, potentials: list[str] | None) -
     sys.path.insert(0, str(script.resolve().parent))
     declare = guarded(runpy.run_path, str(script)).get("model")
     if declare is None:
-        raise InputError(f"{script.name} must define a function model(data) that returns a pm.Model.")
+        raise InputError(
+            f"{script.name} must define a function model(data) that returns a pm.Model."
+        )
 
     def model(data: Any) -> Any:
         return guarded(declare, data)
 
     ready = hasattr(declare, "free_RVs")
-    return bayescoin.from_pymc(declare if ready else model, latent=latent, potentials=_pairs("--potential", potentials))
+    return bayescoin.from_pymc(
+        declare if ready else model, latent=latent, potentials=_pairs("--potential", potentials)
+    )
 
 
 def _check_paths(sources: list[Any], targets: list[Path | None]) -> None:
@@ -76,7 +88,9 @@ def _check_paths(sources: list[Any], targets: list[Path | None]) -> None:
     seen = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
     for target in filter(None, targets):
         if (path := check_writable(target)) in seen:
-            raise InputError(f"{str(target)!r} is already read or written by this command. Choose another name.")
+            raise InputError(
+                f"{str(target)!r} is already read or written by this command. Choose another name."
+            )
         seen.append(path)
 
 
@@ -85,10 +99,15 @@ def _as_utf8(source: str, encoding: str | None, folder: Path) -> str:
     target = folder / ("standard input" if source == "-" else Path(source).name)
     with sys.stdin.buffer if source == "-" else open(source, "rb") as raw:
         try:
-            with io.TextIOWrapper(raw, encoding or "utf-8") as text, target.open("w", encoding="utf-8") as out:
+            with (
+                io.TextIOWrapper(raw, encoding or "utf-8") as text,
+                target.open("w", encoding="utf-8") as out,
+            ):
                 shutil.copyfileobj(text, out)
         except (LookupError, UnicodeError) as error:
-            raise InputError(f"{target.name} cannot be read: {error}. Name its --encoding.") from None
+            raise InputError(
+                f"{target.name} cannot be read: {error}. Name its --encoding."
+            ) from None
     return str(target)
 
 
@@ -97,7 +116,9 @@ def _data(model: Any, path: Path, options: Options) -> Any:
 
     by = options.by or []
     labels = [*by, *model.label_columns]
-    file = File(path, [*model.named_columns, *by], labels, decimal=options.decimal, sheet=options.sheet)
+    file = File(
+        path, [*model.named_columns, *by], labels, decimal=options.decimal, sheet=options.sheet
+    )
     if by:
         return file
     file = file[model.settled(file).columns(file.columns)]
@@ -110,7 +131,9 @@ def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> 
     if options.output:
         export.check_table_path(options.output)
     if options.by and (options.report or options.save or not isinstance(source, str)):
-        raise InputError("--by needs a file, and gives a table: use --output, not --report or --save.")
+        raise InputError(
+            "--by needs a file, and gives a table: use --output, not --report or --save."
+        )
     if name == "from_pymc" and options.prior:
         raise InputError("Your own model's priors are in its script, so --prior does not apply.")
     with contextlib.ExitStack() as stack:
@@ -118,9 +141,15 @@ def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> 
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore", BayescoinWarning)  # the findings say the same
         priors = {"priors": _pairs("--prior", options.prior)}
-        model = _own(**arguments) if name == "from_pymc" else getattr(bayescoin, name)(**arguments, **priors)
+        model = (
+            _own(**arguments)
+            if name == "from_pymc"
+            else getattr(bayescoin, name)(**arguments, **priors)
+        )
         if source == "-" or (options.encoding and isinstance(source, str)):
-            source = _as_utf8(source, options.encoding, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            source = _as_utf8(
+                source, options.encoding, Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            )
         data = _data(model, Path(source), options) if isinstance(source, str) else source
         sampling = {"draws": options.draws, "chains": options.chains, "seed": options.seed}
         if options.by:
@@ -128,7 +157,10 @@ def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> 
             text = export.groups_as_json(table) if options.as_json else _groups_as_text(table)
         else:
             fit = model.fit(data, **sampling)
-            table, text = fit.compare(), export.fit_as_json(fit._view()) if options.as_json else repr(fit)
+            table, text = (
+                fit.compare(),
+                export.fit_as_json(fit._view()) if options.as_json else repr(fit),
+            )
             if options.save:
                 fit.save(options.save)
             if options.report:
@@ -140,14 +172,25 @@ def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> 
 
 
 def _groups_as_text(table: Any, most: int = 60) -> str:
-    columns = ["n", "mle", "map", "mean", "lower", "upper"] if table["mean"].notna().any() else ["n", "mle", "mle_se", "map"]
-    lines = [table[columns].iloc[:most].rename(index=inert).to_string(float_format="{:.5g}".format, na_rep="-")]
+    columns = (
+        ["n", "mle", "map", "mean", "lower", "upper"]
+        if table["mean"].notna().any()
+        else ["n", "mle", "mle_se", "map"]
+    )
+    lines = [
+        table[columns]
+        .iloc[:most]
+        .rename(index=inert)
+        .to_string(float_format="{:.5g}".format, na_rep="-")
+    ]
     if len(table) > most:
         lines.append(f"and {len(table) - most:,} more rows: write them all with --output")
     notes = table["error"].fillna(table["findings"]).droplevel(-1)
     notes = notes[(notes != "") & ~notes.index.duplicated()]
     lines += [inert(f"* {group}: {note}") for group, note in notes.iloc[:20].items()]
-    return "\n".join(lines + [f"* and {len(notes) - 20:,} more groups with findings"] * (len(notes) > 20))
+    return "\n".join(
+        lines + [f"* and {len(notes) - 20:,} more groups with findings"] * (len(notes) > 20)
+    )
 
 
 def report(saved: Path, output: Path) -> None:

@@ -52,7 +52,10 @@ def _prior(x: Parameter, number: Callable[[str], Any], cut: bool) -> Any:
         rv = prior.variable(numbers, size if cut or not numbers else None)
         options: dict[str, Any] = {"dims": dims if name == x.name else None}
         if x.kind == "ordered":
-            options |= {"default_transform": transforms.ordered, "initval": np.array(x.start) if cut else None}
+            options |= {
+                "default_transform": transforms.ordered,
+                "initval": np.array(x.start) if cut else None,
+            }
         elif cut and any(x.prior[i].lower < x.lower or x.prior[i].upper > x.upper for i in at):
             rv, bounds = _cut(rv, x, max(prior.lower, x.lower), min(prior.upper, x.upper), len(at))
             options |= bounds
@@ -62,7 +65,9 @@ def _prior(x: Parameter, number: Callable[[str], Any], cut: bool) -> Any:
     return pm.Deterministic(x.name, pt.concatenate(parts)[number(f"{x.name}_order")], dims=dims)
 
 
-def _cut(rv: Any, x: Parameter, lower: float, upper: float, count: int) -> tuple[Any, dict[str, Any]]:
+def _cut(
+    rv: Any, x: Parameter, lower: float, upper: float, count: int
+) -> tuple[Any, dict[str, Any]]:
     ends = [None if math.isinf(end) else end for end in (lower, upper)]
     try:
         cut = pm.Truncated.dist(rv, *ends)
@@ -113,7 +118,9 @@ def _inputs(x: Parameter, values: Any) -> np.ndarray:
     if x.kind == "simplex":
         return (np.log(values) - np.log(values).mean())[:-1]
     if x.kind == "ordered":
-        return np.array([values[0], *np.log(np.maximum(np.diff(values), 1e-6 * (np.ptp(values) or 1)))])
+        return np.array(
+            [values[0], *np.log(np.maximum(np.diff(values), 1e-6 * (np.ptp(values) or 1)))]
+        )
     return values[[i for _, at in x.pieces for i in at]] if len(x.pieces) > 1 else values
 
 
@@ -130,19 +137,31 @@ def _centre(x: Parameter) -> np.ndarray:
 def _program(model: Any, parameters: Sequence[Parameter], rows: Rows) -> Program:
     """Compiled once for each declaration, each set of prior families and each layout of the data."""
     families = tuple(
-        (name, x.prior[at[0]].family, x.prior[at[0]].dist, x.prior[at[0]].dist is not None and len(at))
-        if at else (name, "Normal", None, False)
+        (
+            name,
+            x.prior[at[0]].family,
+            x.prior[at[0]].dist,
+            x.prior[at[0]].dist is not None and len(at),
+        )
+        if at
+        else (name, "Normal", None, False)
         for x in parameters
         for name, at in x.pieces
     )
     anchors = tuple(x.anchor is None for x in parameters)
     layout = tuple((name, x.dtype.str, x.ndim) for name, x in rows.arrays.items())
     # `declare` may branch on any argument, but for a constant's value and the formula.
-    options = {k: x for k, x in model.arguments.items() if k not in ("formula", "column", *model.constants())}
+    options = {
+        k: x
+        for k, x in model.arguments.items()
+        if k not in ("formula", "column", *model.constants())
+    }
     key = (type(model), repr(options), tuple(model.constants()), families, anchors, layout)
     with BUILDING:
         if key not in _PROGRAMS:
-            declared = pymc_model(model.marginal or model.declare, parameters, rows.arrays | model.constants())
+            declared = pymc_model(
+                model.marginal or model.declare, parameters, rows.arrays | model.constants()
+            )
             weights = pytensor.shared(rows.weights, "weights") if model.compress else None
             _PROGRAMS[key] = Program(declared, declared.free_RVs, weights=weights, checked=False)
         return _PROGRAMS[key]

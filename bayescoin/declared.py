@@ -74,11 +74,15 @@ class Declared(Problem):
             return cls(model, table, encoding, rows_of(model, table, encoding), len(table), dropped)
         encoding = before.encoding.extended(encoding)
         rows = rows_of(model, table, encoding)
-        return cls(model, table, encoding, rows, len(table), dropped + before.dropped, before.parameters)
+        return cls(
+            model, table, encoding, rows, len(table), dropped + before.dropped, before.parameters
+        )
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        return resolve(self.model.parameters(self.rows, self.encoding), self.model.priors, self.held)
+        return resolve(
+            self.model.parameters(self.rows, self.encoding), self.model.priors, self.held
+        )
 
     @cached_property
     def _latent(self) -> Block | None:
@@ -127,9 +131,13 @@ class Declared(Problem):
         return arrays_of(self.model, self.original(), self.encoding)
 
     def on(self, arrays: dict[str, np.ndarray], flat: bool = False) -> Any:
-        parameters = [declaration.flattened(x) for x in self.parameters] if flat else self.parameters
+        parameters = (
+            [declaration.flattened(x) for x in self.parameters] if flat else self.parameters
+        )
         coords = dict(self._latent.coords) if self._latent else {}
-        return declaration.pymc_model(self.model.declare, parameters, arrays | self.model.constants(), coords)
+        return declaration.pymc_model(
+            self.model.declare, parameters, arrays | self.model.constants(), coords
+        )
 
     def pymc(self, flat: bool = False) -> Any:
         return self.on(self.arrays(), flat)
@@ -149,11 +157,15 @@ class Declared(Problem):
         if self.table is None:
             table, dropped = complete(table)
             require_rows(len(table), dropped)
-            rows = self.model.compress(Rows.stacked([self.rows, rows_of(self.model, table, self.encoding)]))
+            rows = self.model.compress(
+                Rows.stacked([self.rows, rows_of(self.model, table, self.encoding)])
+            )
             used, dropped = self.used + len(table), self.dropped + dropped
             return replace(self, rows=rows, used=used, dropped=dropped, held=self.parameters)
         require_rows(len(table), 0)
-        both = pd.concat([self.table, table.set_axis(self.table.columns, axis=1)], ignore_index=True)
+        both = pd.concat(
+            [self.table, table.set_axis(self.table.columns, axis=1)], ignore_index=True
+        )
         return Declared.of(self.model, both, self)
 
     def first(self, count: int) -> "Declared":
@@ -167,7 +179,10 @@ class Declared(Problem):
         columns = table[whole] if new is not None else self.model.read_new(table)
         place = np.full(len(table), -1)
         if self._latent:
-            place[whole], columns = np.arange(whole.sum()), self.model.placed(columns, self.encoding)
+            place[whole], columns = (
+                np.arange(whole.sum()),
+                self.model.placed(columns, self.encoding),
+            )
         elif columns.shape[1]:
             # Rows that repeat, as a coin's all do, are predicted once.
             place[whole] = columns.groupby(list(columns), sort=False, observed=True).ngroup()

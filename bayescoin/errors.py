@@ -16,7 +16,7 @@ class BayescoinWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn at the caller's own line."""
-    warnings.warn(message, BayescoinWarning, skip_file_prefixes=(str(Path(__file__).parent),))  # noqa: B028
+    warnings.warn(message, BayescoinWarning, skip_file_prefixes=(str(Path(__file__).parent),))
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescoin.analysis import comparison, decisions, evidence, hypotheses, prediction, sensitivity, trees
+from bayescoin.analysis import (
+    comparison,
+    decisions,
+    evidence,
+    hypotheses,
+    prediction,
+    sensitivity,
+    trees,
+)
 from bayescoin.analysis.conjugate import Exact
 from bayescoin.analysis.findings import UNTRUSTWORTHY, Finding, findings_of
 from bayescoin.engine import profile
@@ -23,7 +31,9 @@ from bayescoin.output.view import View, need_draws, need_model
 from bayescoin.problem import Heading, Problem
 
 
-def verdict(problem: Problem, prior: float, quick: bool = False, near: Verdict | None = None) -> Verdict:
+def verdict(
+    problem: Problem, prior: float, quick: bool = False, near: Verdict | None = None
+) -> Verdict:
     if problem.obstacle:
         return failed(len(problem.labels), problem.obstacle)
     return maximise(problem.target, prior, quick, near)
@@ -37,11 +47,17 @@ def estimate(problem: Problem, prior: float) -> Estimate:
     return _estimate(problem, verdict(problem, prior))
 
 
-def fitted(problem: Problem, settings: Settings, progress: bool | None, quick: bool = False) -> "Fit":
+def fitted(
+    problem: Problem, settings: Settings, progress: bool | None, quick: bool = False
+) -> "Fit":
     settings.check_size(len(problem.labels))
     mle = verdict(problem, 0.0, quick)
     mode = verdict(problem, 1.0, quick, mle)
-    drawn = ("not_sampled", problem.obstacle) if problem.obstacle else draw(problem.target, mode.found, settings, progress)
+    drawn = (
+        ("not_sampled", problem.obstacle)
+        if problem.obstacle
+        else draw(problem.target, mode.found, settings, progress)
+    )
     findings = findings_of(problem, problem.heading.dropped, mle, mode, drawn, problem.exact(mode))
     posterior = drawn if isinstance(drawn, Posterior) else None
     fit = Fit(
@@ -101,8 +117,14 @@ class Fit:
     def _marginal(self, parameter: str) -> decisions.Marginal:
         at = self._label(parameter)
         draws, exact = self._draws.flat, self._exact
-        only = self.map.values.iloc[0] if draws.shape[1] == 1 else np.nan
-        return decisions.Marginal(draws[:, at], exact and exact.marginal(at), only)
+        mode = (
+            exact.mode()[at]
+            if exact
+            else self.map.values.iloc[0]
+            if draws.shape[1] == 1
+            else np.nan
+        )
+        return decisions.Marginal(draws[:, at], exact and exact.marginal(at), mode)
 
     def _view(self) -> View:
         return View(
@@ -131,7 +153,9 @@ class Fit:
         if kind not in ("eti", "hdi"):
             raise unknown("kind of interval", kind, ["eti", "hdi"])
         points = [x.to_numpy() for e in (self.mle, self.map) for x in (e.values, e.se)]
-        table = comparison.table(np.transpose(points), comparison.of_draws(self._posterior, prob, kind))
+        table = comparison.table(
+            np.transpose(points), comparison.of_draws(self._posterior, prob, kind)
+        )
         return pd.DataFrame(table, self.map.values.index.copy(), comparison.COLUMNS)
 
     def summary(self, **options: Any) -> pd.DataFrame:
@@ -144,7 +168,11 @@ class Fit:
     def to_arviz(self, *groups: str) -> Any:
         """A copy of `idata` with any of log_likelihood, log_prior, prior, posterior_predictive."""
         draws = self._draws
-        return trees.with_groups(self.idata, groups, self._problem, draws, self._settings.seed) if groups else self.idata.copy()
+        return (
+            trees.with_groups(self.idata, groups, self._problem, draws, self._settings.seed)
+            if groups
+            else self.idata.copy()
+        )
 
     def _again(self, problem: Problem, seed: int | None, progress: bool | None) -> "Fit":
         settings = self._settings if seed is None else replace(self._settings, seed=seed)
@@ -162,11 +190,15 @@ class Fit:
         """For each row, the expected response by each estimate, and a new observation's spread."""
         check_probability(prob)
         points = np.array([self.mle.values, self.map.values])
-        return prediction.predict(self._problem, new, points, self._draws.flat, prob, self._settings.seed)
+        return prediction.predict(
+            self._problem, new, points, self._draws.flat, prob, self._settings.seed
+        )
 
     def evidence(self) -> evidence.Evidence:
         """The log marginal likelihood of the data as given, with its standard error."""
-        return evidence.evidence(self._problem, self._verdict(1.0), self._draws, self._exact, self._settings)
+        return evidence.evidence(
+            self._problem, self._verdict(1.0), self._draws, self._exact, self._settings
+        )
 
     def decide(self, parameter: str, loss: str | Callable[[Any, Any], Any] = "squared") -> float:
         """The estimate with the least expected loss."""
@@ -180,12 +212,21 @@ class Fit:
         """Classical tests of `parameter == null`, beside the posterior's answer and a Bayes factor."""
         at, greater = self._label(parameter), self.prob(parameter, above=null)
         return hypotheses.test(
-            self._problem, at, float(null), self._verdict(0.0), self._draws, self._exact, greater, self._settings
+            self._problem,
+            at,
+            float(null),
+            self._verdict(0.0),
+            self._draws,
+            self._exact,
+            greater,
+            self._settings,
         )
 
     def sensitivity(self) -> pd.DataFrame:
         """The mode at each power of the prior. `attrs["psense"]` holds ArviZ's diagnostic."""
-        return sensitivity.path(self._problem, self._verdict(0.0), self._verdict(1.0), self._posterior)
+        return sensitivity.path(
+            self._problem, self._verdict(0.0), self._verdict(1.0), self._posterior
+        )
 
     def plot(self, kind: str = "overview", parameters: Any = None) -> Any:
         """A Matplotlib figure."""
@@ -194,7 +235,9 @@ class Fit:
 
         extra = {
             "sensitivity": self.sensitivity,
-            "learning_curve": lambda: repeats.learning_curve(self._problem, None, self._settings.seed),
+            "learning_curve": lambda: repeats.learning_curve(
+                self._problem, None, self._settings.seed
+            ),
         }
         return plots.plot(self._view(), kind, parameters, extra[kind]() if kind in extra else None)
 
@@ -223,9 +266,18 @@ def compare_models(fits: Mapping[str, Fit]) -> pd.DataFrame:
     """Evidence, Bayes factors, model probabilities and LOO of fits of the same data, best first."""
     from bayescoin.analysis import ranking
 
-    if not isinstance(fits, Mapping) or len(fits) < 2 or not all(isinstance(x, Fit) for x in fits.values()):
-        raise InputError("compare_models takes two or more fits by name, as in {'small': a, 'large': b}.")
+    if (
+        not isinstance(fits, Mapping)
+        or len(fits) < 2
+        or not all(isinstance(x, Fit) for x in fits.values())
+    ):
+        raise InputError(
+            "compare_models takes two or more fits by name, as in {'small': a, 'large': b}."
+        )
     ranking.require_same_data({name: fit.to_arviz() for name, fit in fits.items()})
     return ranking.table(
-        {name: (fit.evidence, lambda fit=fit: fit.to_arviz("log_likelihood")) for name, fit in fits.items()}
+        {
+            name: (fit.evidence, lambda fit=fit: fit.to_arviz("log_likelihood"))
+            for name, fit in fits.items()
+        }
     )

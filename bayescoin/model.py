@@ -37,12 +37,18 @@ class Model:
     def __new__(cls, *args: Any, **options: Any) -> Self:
         model = super().__new__(cls)
         bound = inspect.signature(cls.__init__).bind_partial(model, *args, **options).arguments
-        model.arguments = {name: value for name, value in list(bound.items())[1:] if name != "priors"}
+        model.arguments = {
+            name: value for name, value in list(bound.items())[1:] if name != "priors"
+        }
         return model
 
-    def __init__(self, column: str | None = None, *, priors: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, column: str | None = None, *, priors: Mapping[str, Any] | None = None
+    ) -> None:
         if not isinstance(column, str | None):
-            raise InputError(f"The first argument names a column, not {column!r:.40}. Data go to .fit(data).")
+            raise InputError(
+                f"The first argument names a column, not {column!r:.40}. Data go to .fit(data)."
+            )
         if not isinstance(priors, Mapping | None):
             raise InputError("priors maps a parameter to its prior, as in {'theta': 'Beta(2, 2)'}.")
         self.column = column
@@ -128,7 +134,11 @@ class Model:
 
     def _problem(self, data: Any) -> Problem:
         model = self.settled(data)
-        return streams.declared(model, data) if tables.is_lazy(data) else Declared.of(model, model.read(data))
+        return (
+            streams.declared(model, data)
+            if tables.is_lazy(data)
+            else Declared.of(model, model.read(data))
+        )
 
     def _template(self, n: Any) -> Problem:
         return Declared.of(self, self.blank(n))
@@ -205,6 +215,10 @@ class Model:
         return [{}]
 
     def conjugate(self, rows: Rows, priors: dict[str, list[Prior]], mode: Verdict) -> Exact | None:
+        return None
+
+    def beta_counts(self, arrays: dict[str, np.ndarray]) -> np.ndarray | None:
+        """What each row adds to the two shapes of a Beta prior, if that is all that it does."""
         return None
 
     def tests(self, rows: Rows, null: float) -> dict[str, float]:

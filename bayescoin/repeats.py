@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import chdtri
+from scipy.special import chdtri, xlog1py, xlogy
 
 from bayescoin.analysis import comparison
-from bayescoin.analysis.conjugate import Exact
-from bayescoin.analysis.findings import findings_of
+from bayescoin.analysis.conjugate import Exact, beta_mode
+from bayescoin.analysis.findings import findings_of, in_conflict
 from bayescoin.engine.estimate import Verdict
 from bayescoin.engine.posterior import Posterior, draw
 from bayescoin.engine.profile import profile_at
@@ -30,7 +30,7 @@ class Solved(NamedTuple):
     labels: list[str]
     points: np.ndarray  # mle, mle_se, map and map_se of each label
     posterior: np.ndarray | Exact | None
-    statuses: tuple[str, str]
+    statuses: tuple[str, ...]
     findings: list[str]
 
 
@@ -49,11 +49,50 @@ def solve(
     if settings and not exact and not problem.obstacle:
         # The seed follows the data, not their place in the queue, and differs between data sets.
         salt = zlib.crc32(str([f"{x:.4g}" for x in (*mode.values[:50], *mode.se[:50])]).encode())
-        drawn = draw(problem.target, mode.found, replace(settings, seed=settings.seed * 2**32 + salt), cores=1)
+        drawn = draw(
+            problem.target,
+            mode.found,
+            replace(settings, seed=settings.seed * 2**32 + salt),
+            cores=1,
+        )
     codes = [finding.code for finding in findings_of(problem, 0, mle, mode, drawn, brief=True)]
     summary = exact or comparison.of_draws(drawn if isinstance(drawn, Posterior) else None, prob)
     points = np.array([mle.values, mle.se, mode.values, mode.se]).T
-    return Solved(problem.labels, points, summary, (mle.status, mode.status), list(dict.fromkeys(codes))), mle, mode
+    return (
+        Solved(
+            problem.labels, points, summary, (mle.status, mode.status), list(dict.fromkeys(codes))
+        ),
+        mle,
+        mode,
+    )
+
+
+@np.errstate(all="ignore")
+def solve_beta(label: str, counts: np.ndarray, shapes: Any, posterior: bool) -> list[Solved]:
+    """What `solve` gives, for any number of pairs of counts under one Beta prior."""
+    before, after = np.array(shapes), counts + shapes
+    mle, mode = beta_mode(*(counts + 1).T), beta_mode(*after.T)
+
+    def kernel(powers: np.ndarray, x: Any) -> np.ndarray:
+        return xlogy(powers.T[0], x) + xlog1py(powers.T[1], -x)
+
+    shortfall = np.maximum(
+        kernel(before - 1, before[0] / before.sum()) - kernel(before - 1, mode[0]), 0
+    )
+    conflict = in_conflict(kernel(counts, mle[0]) - kernel(counts, mode[0]) + shortfall, 1) & (
+        mode[2] != "unbounded"
+    )
+    points, solved, labels = np.array([*mle[:2], *mode[:2]]).T[:, None], [], [label]
+    for at, a, b, clash, *statuses in zip(
+        points, after[:, :1], after[:, 1:], conflict, mle[2].tolist(), mode[2].tolist(), strict=True
+    ):
+        codes = [x for x in dict.fromkeys(statuses) if x != "ok"] + (
+            ["prior_conflict"] if clash else []
+        )
+        solved.append(
+            Solved(labels, at, Exact("beta", a, b) if posterior else None, tuple(statuses), codes)
+        )
+    return solved
 
 
 def tables(solved: Sequence[Solved], prob: float = 0.95) -> np.ndarray:
@@ -61,9 +100,11 @@ def tables(solved: Sequence[Solved], prob: float = 0.95) -> np.ndarray:
     points = np.concatenate([x.points for x in solved])
     posterior, ends = np.full((len(points), 9), np.nan), np.cumsum([len(x.points) for x in solved])
     closed: dict[str, list] = {}
-    for x, end in zip(solved, ends, strict=True):
+    for x, end in zip(solved, ends.tolist(), strict=True):
         if isinstance(x.posterior, Exact):
-            closed.setdefault(x.posterior.family, []).append((np.arange(end - len(x.points), end), *x.posterior[1:3]))
+            closed.setdefault(x.posterior.family, []).append(
+                (np.arange(end - len(x.points), end), *x.posterior[1:3])
+            )
         elif x.posterior is not None:
             posterior[end - len(x.points) : end] = x.posterior
     for family, parts in closed.items():  # SciPy is slow to start and quick on arrays
@@ -76,7 +117,9 @@ def _in_threads(work: Any, jobs: Any, total: int, what: str) -> list[Any]:
     """NUTS runs outside Python's lock, so threads share it among the cores."""
     results = []
     with progress_bar(what, total, None) as show:
-        for result in Parallel(-1, prefer="threads", return_as="generator")(delayed(work)(job) for job in jobs):
+        for result in Parallel(-1, prefer="threads", return_as="generator")(
+            delayed(work)(job) for job in jobs
+        ):
             results.append(result)
             show(len(results))
     return results
@@ -87,7 +130,11 @@ def learning_curve(problem: Problem, sizes: Sequence[int] | None, seed: int | No
     if sizes is None:
         if rows < 2:
             raise InputError("A learning curve needs the observations one by one, not their total.")
-        sizes = range(1, rows + 1) if rows <= 30 else np.unique(np.geomspace(1, rows, 20).round().astype(int)).tolist()
+        sizes = (
+            range(1, rows + 1)
+            if rows <= 30
+            else np.unique(np.geomspace(1, rows, 20).round().astype(int)).tolist()
+        )
     for count in sizes:
         check_count("Each size", count, 1)
         if count > rows:
@@ -103,7 +150,11 @@ def learning_curve(problem: Problem, sizes: Sequence[int] | None, seed: int | No
 
     solved = _in_threads(work, sizes, len(sizes), "Fitting")
     pairs = [(count, label) for count, x in zip(sizes, solved, strict=True) for label in x.labels]
-    return pd.DataFrame(tables(solved), pd.MultiIndex.from_tuples(pairs, names=["n", "parameter"]), comparison.COLUMNS)
+    return pd.DataFrame(
+        tables(solved),
+        pd.MultiIndex.from_tuples(pairs, names=["n", "parameter"]),
+        comparison.COLUMNS,
+    )
 
 
 def size(n: Any) -> int:
@@ -122,7 +173,9 @@ def _truth(problem: Problem, truth: Mapping[str, Any]) -> np.ndarray:
         if labels[0] not in problem.labels:
             raise unknown("parameter", name, problem.labels)
         if np.size(value) != len(labels) or not np.isfinite(np.asarray(value, dtype=float)).all():
-            raise InputError(f"The truth of {name!r} must be {len(labels)} finite number(s), not {value!r:.40}.")
+            raise InputError(
+                f"The truth of {name!r} must be {len(labels)} finite number(s), not {value!r:.40}."
+            )
         values.update(zip(labels, np.ravel(value), strict=True))
     if absent := [label for label in problem.labels if label not in values]:
         raise InputError(f"truth gives no value for {listed(absent)}.")
@@ -130,16 +183,24 @@ def _truth(problem: Problem, truth: Mapping[str, Any]) -> np.ndarray:
     for label, j in zip(problem.labels, target.coordinate, strict=False):
         lower, upper = target.natural[:, j]
         if j >= 0 and not lower <= values[label] <= upper:
-            raise InputError(f"The truth {values[label]:g} is outside the range of {label!r}, {lower:g} to {upper:g}.")
+            raise InputError(
+                f"The truth {values[label]:g} is outside the range of {label!r}, {lower:g} to {upper:g}."
+            )
     return np.array([values[label] for label in problem.labels], dtype=float)
 
 
-def simulate(problem: Problem, given: Mapping[str, Any], repeats: int, seed: int | None, prob: float) -> pd.DataFrame:
+def simulate(
+    problem: Problem, given: Mapping[str, Any], repeats: int, seed: int | None, prob: float
+) -> pd.DataFrame:
     check_count("repeats", repeats, 1)
     check_probability(prob)
     if problem.obstacle:
         raise InputError(problem.obstacle)
-    truth, settings, cut = _truth(problem, given), settings_of(500, 2, seed), chdtri(1, 1 - prob) / 2
+    truth, settings, cut = (
+        _truth(problem, given),
+        settings_of(500, 2, seed),
+        chdtri(1, 1 - prob) / 2,
+    )
     places: dict[Any, int] = {}
     order = []
 
@@ -163,14 +224,27 @@ def simulate(problem: Problem, given: Mapping[str, Any], repeats: int, seed: int
         return solved, [[inside(point, i) for point in points] for i in range(len(truth))]
 
     solved, covered = zip(*_in_threads(work, distinct(), repeats, "Simulating"), strict=True)
-    columns = dict(zip(comparison.COLUMNS, tables(solved, prob).reshape(len(solved), len(truth), -1)[order].T, strict=True))
-    holds = [*np.array(covered)[order].T, (columns["lower"].T <= truth).T & (truth <= columns["upper"].T).T]
+    columns = dict(
+        zip(
+            comparison.COLUMNS,
+            tables(solved, prob).reshape(len(solved), len(truth), -1)[order].T,
+            strict=True,
+        )
+    )
+    holds = [
+        *np.array(covered)[order].T,
+        (truth >= columns["lower"].T).T & (truth <= columns["upper"].T).T,
+    ]
     rows = {}
     for i, label in enumerate(problem.labels):
         for name, hold in zip(("mle", "map", "mean"), holds, strict=True):
             exists = np.isfinite(columns[name][i])
             errors = columns[name][i][exists] - truth[i]
-            scores = (errors.mean(), np.sqrt((errors**2).mean()), hold[i][exists].mean()) if exists.any() else [np.nan] * 3
+            scores = (
+                (errors.mean(), np.sqrt((errors**2).mean()), hold[i][exists].mean())
+                if exists.any()
+                else [np.nan] * 3
+            )
             rows[label, name] = (*scores, 1 - exists.mean())
     index = pd.MultiIndex.from_tuples(rows, names=["parameter", "estimator"])
     return pd.DataFrame(list(rows.values()), index, ["bias", "rmse", "coverage", "undefined"])

@@ -27,7 +27,9 @@ from bayescoin.problem import Heading, Problem
 
 
 def _built_in(name: str) -> Any:
-    return getattr(bayescoin, name) if bayescoin._HOMES.get(name, "").startswith("models.") else None
+    return (
+        getattr(bayescoin, name) if bayescoin._HOMES.get(name, "").startswith("models.") else None
+    )
 
 
 def _prior_record(prior: Prior) -> dict[str, Any]:
@@ -46,18 +48,26 @@ def _problem_record(problem: Declared) -> tuple[dict[str, Any], dict[str, np.nda
     model = problem.model
     given = [prior for entries in model.priors.values() for prior in entries]
     # A subclass is code, and so is a prior that was given as a compound PyMC object.
-    whole = _built_in(type(model).__name__) is type(model) and not any(x.text.endswith("(...)") for x in given)
+    whole = _built_in(type(model).__name__) is type(model) and not any(
+        x.text.endswith("(...)") for x in given
+    )
     record = {
         "class": type(model).__name__ if whole else None,
         "arguments": model.arguments if whole else {},
-        "given": {name: [_prior_record(x) for x in entries] for name, entries in model.priors.items()} if whole else {},
+        "given": {
+            name: [_prior_record(x) for x in entries] for name, entries in model.priors.items()
+        }
+        if whole
+        else {},
         "defaults": [
             {
                 "name": x.name,
                 "coords": x.coords,
                 "kind": x.kind,
                 "anchor": x.anchor,
-                "priors": [None if prior.origin == "given" else _prior_record(prior) for prior in x.prior],
+                "priors": [
+                    None if prior.origin == "given" else _prior_record(prior) for prior in x.prior
+                ],
             }
             for x in problem.parameters
         ],
@@ -65,12 +75,20 @@ def _problem_record(problem: Declared) -> tuple[dict[str, Any], dict[str, np.nda
         "constant": problem.rows.constant,
         "arrays": list(problem.rows.arrays),
     }
-    arrays = {f"rows_{name}": x for name, x in problem.rows.arrays.items()} | {"weights": problem.rows.weights}
+    arrays = {f"rows_{name}": x for name, x in problem.rows.arrays.items()} | {
+        "weights": problem.rows.weights
+    }
     if problem.table is not None:
-        mixed = [name for name, x in problem.table.items() if tables.is_text(x) and "mixed" in pd.api.types.infer_dtype(x)]
+        mixed = [
+            name
+            for name, x in problem.table.items()
+            if tables.is_text(x) and "mixed" in pd.api.types.infer_dtype(x)
+        ]
         table = problem.table.astype(dict.fromkeys(mixed, "str"))
         plain_index = "mixed" not in pd.api.types.infer_dtype(table.index)
-        arrays["table"] = np.frombuffer(table.to_parquet(index=None if plain_index else False), np.uint8)
+        arrays["table"] = np.frombuffer(
+            table.to_parquet(index=None if plain_index else False), np.uint8
+        )
     return record, arrays
 
 
@@ -84,11 +102,22 @@ def save(fit: Fit, path: str | os.PathLike) -> None:
     }
     arrays: dict[str, np.ndarray] = {}
     for name, x in (("mle", fit.mle), ("map", fit.map)):
-        record[name] = {"log_density": x.log_density, "status": x.status, "reason": x.reason, "cov": list(x.cov.index)}
-        arrays |= {f"{name}_{part}": getattr(x, part).to_numpy() for part in ("values", "se", "cov")}
+        record[name] = {
+            "log_density": x.log_density,
+            "status": x.status,
+            "reason": x.reason,
+            "cov": list(x.cov.index),
+        }
+        arrays |= {
+            f"{name}_{part}": getattr(x, part).to_numpy() for part in ("values", "se", "cov")
+        }
     if posterior := fit._posterior:
         record["retried"] = posterior.retried
-        arrays |= {"draws": posterior.values, "inputs": posterior.inputs, "diagnostics": posterior.diagnostics}
+        arrays |= {
+            "draws": posterior.values,
+            "inputs": posterior.inputs,
+            "diagnostics": posterior.diagnostics,
+        }
     if isinstance(fit._source, Declared):
         record["problem"], more = _problem_record(fit._source)
         arrays |= more
@@ -98,10 +127,14 @@ def save(fit: Fit, path: str | os.PathLike) -> None:
     store.write(path, fit.idata, record, arrays)
 
 
-def _declared(record: dict[str, Any], arrays: dict[str, np.ndarray], heading: Heading, model: Any) -> Declared | None:
+def _declared(
+    record: dict[str, Any], arrays: dict[str, np.ndarray], heading: Heading, model: Any
+) -> Declared | None:
     if model is None and (kind := _built_in(record["class"] or "")):
         model = kind(**record["arguments"])
-        model.priors = {name: [_prior(x) for x in entries] for name, entries in record["given"].items()}
+        model.priors = {
+            name: [_prior(x) for x in entries] for name, entries in record["given"].items()
+        }
     if model is None:
         return None
     held = [
@@ -116,8 +149,14 @@ def _declared(record: dict[str, Any], arrays: dict[str, np.ndarray], heading: He
         for x in record["defaults"]
     ]
     table = pd.read_parquet(io.BytesIO(arrays["table"].tobytes())) if "table" in arrays else None
-    rows = Rows({name: arrays[f"rows_{name}"] for name in record["arrays"]}, arrays["weights"], record["constant"])
-    return Declared(model, table, Encoding(**record["encoding"]), rows, heading.rows, heading.dropped, held)
+    rows = Rows(
+        {name: arrays[f"rows_{name}"] for name in record["arrays"]},
+        arrays["weights"],
+        record["constant"],
+    )
+    return Declared(
+        model, table, Encoding(**record["encoding"]), rows, heading.rows, heading.dropped, held
+    )
 
 
 def _check_match(problem: Problem, heading: Heading, labels: list[str], idata: Any) -> None:
@@ -126,7 +165,9 @@ def _check_match(problem: Problem, heading: Heading, labels: list[str], idata: A
         saved = idata["observed_data"].data_vars if "observed_data" in idata else {}
         same = same and block.name in saved and np.array_equal(saved[block.name], values)
     if not same:
-        raise InputError("That model and data differ from those of the saved fit, in their parameters, priors or responses.")
+        raise InputError(
+            "That model and data differ from those of the saved fit, in their parameters, priors or responses."
+        )
 
 
 def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit:
@@ -135,17 +176,23 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
     if model is not None and not isinstance(model, bayescoin.Model):
         model = bayescoin.from_pymc(model)
     try:
-        heading = Heading(**record["heading"] | {"priors": [tuple(x) for x in record["heading"]["priors"]]})
+        heading = Heading(
+            **record["heading"] | {"priors": [tuple(x) for x in record["heading"]["priors"]]}
+        )
         problem: Problem | None = None
         if "problem" in record:
             problem = _declared(record["problem"], arrays, heading, model)
         posterior = None
         if idata is not None:
             stats = {name: x.to_numpy() for name, x in idata["sample_stats"].data_vars.items()}
-            posterior = Posterior(arrays["draws"], arrays["inputs"], stats, arrays["diagnostics"], record["retried"])
+            posterior = Posterior(
+                arrays["draws"], arrays["inputs"], stats, arrays["diagnostics"], record["retried"]
+            )
 
         def estimate(name: str, prior: float) -> Estimate:
-            index, kept = (pd.Index(x, name="parameter") for x in (record["labels"], record[name]["cov"]))
+            index, kept = (
+                pd.Index(x, name="parameter") for x in (record["labels"], record[name]["cov"])
+            )
             return Estimate(
                 pd.Series(arrays[f"{name}_values"], index, name="value"),
                 pd.Series(arrays[f"{name}_se"], index, name="se"),
@@ -154,7 +201,12 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
                 lambda prob: profile.intervals(fit._verdict(prior), prob),
             )
 
-        parts = estimate("mle", 0.0), estimate("map", 1.0), idata, [Finding(*x) for x in record["findings"]]
+        parts = (
+            estimate("mle", 0.0),
+            estimate("map", 1.0),
+            idata,
+            [Finding(*x) for x in record["findings"]],
+        )
         settings = Settings(**record["settings"])
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{os.fspath(path)} is damaged, or was edited: {error}") from None
@@ -163,6 +215,9 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
         _check_match(problem, heading, record["labels"], idata)
     stored = None
     if problem is None and "problem" in record:  # keep the data, should this fit be saved again
-        stored = record["problem"], {k: x for k, x in arrays.items() if k in ("table", "weights") or k.startswith("rows_")}
+        stored = (
+            record["problem"],
+            {k: x for k, x in arrays.items() if k in ("table", "weights") or k.startswith("rows_")},
+        )
     fit = Fit(*parts, heading, settings, posterior, problem, {}, record["versions"], stored)
     return fit

@@ -42,7 +42,9 @@ def spread(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None)
     size = max(1, min(int(BATCH / max(cost, 1e-6)), len(jobs) // 8))
     batches = [jobs[at : at + size] for at in range(0, len(jobs), size)]
     if client:
-        futures = [client.submit(partial(_each, work, batch), pure=False, key=None) for batch in batches]
+        futures = [
+            client.submit(partial(_each, work, batch), pure=False, key=None) for batch in batches
+        ]
         try:
             for future in futures:
                 yield from future.result()
@@ -54,7 +56,9 @@ def spread(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None)
         yield from map(work, jobs)
 
 
-def _in_processes(work: Callable[[Any], Any], batches: list[Sequence[Any]], lanes: int) -> Iterator[Any]:
+def _in_processes(
+    work: Callable[[Any], Any], batches: list[Sequence[Any]], lanes: int
+) -> Iterator[Any]:
     """This process works too, so the others' imports cost nothing."""
     pool, threads = ProcessPoolExecutor(lanes - 1, env=_ONE_THREAD), ThreadPoolExecutor(lanes)
     idle: queue.SimpleQueue[bool] = queue.SimpleQueue()

@@ -21,7 +21,11 @@ class Coin(Model):
     extra_starts = 0
 
     def __init__(
-        self, column: str | None = None, *, trials: str | None = None, priors: Mapping[str, Any] | None = None
+        self,
+        column: str | None = None,
+        *,
+        trials: str | None = None,
+        priors: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(column, priors=priors)
         self.trials = trials
@@ -39,17 +43,20 @@ class Coin(Model):
         """One head and one tail, each weighted by its count."""
         counts = np.array(_tally(rows))
         constant = rows.constant + rows.weights @ log_choose(rows["flips"], rows["y"])
-        return Rows({"flips": np.array([1, 1]), "y": np.array([1, 0])}, counts, constant).take(counts > 0)
+        return Rows({"flips": np.array([1, 1]), "y": np.array([1, 0])}, counts, constant).take(
+            counts > 0
+        )
 
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
-        (prior,), (heads, tails) = priors["theta"], _tally(rows)
-        uniform = (prior.family, prior.numbers) == ("Uniform", (0, 1))
-        if prior.family != "Beta" and not uniform:
+        if not (shapes := priors["theta"][0].beta_shapes):
             return None
-        a, b = (1, 1) if uniform else prior.numbers
+        (a, b), (heads, tails) = shapes, _tally(rows)
         weight = rows.count / (rows.count + a + b - 2) if min(a, b) >= 1 and rows.count else np.nan
         before = Exact("beta", np.array([a]), np.array([b]))
         return Exact("beta", np.array([a + heads]), np.array([b + tails]), weight, before)
+
+    def beta_counts(self, arrays: dict[str, np.ndarray]) -> np.ndarray:
+        return np.column_stack([arrays["y"], arrays["flips"] - arrays["y"]])
 
     def tests(self, rows: Rows, null: float) -> dict[str, float]:
         from scipy.stats import binomtest
@@ -70,12 +77,16 @@ class Coin(Model):
         if self.trials or (self.column is None and {"heads", "flips"} <= set(frame)):
             counts = tables.successes(frame, self.column or "heads", self.trials or "flips")
             return counts.set_axis(["heads", "flips"], axis=1)
-        return pd.DataFrame({"heads": tables.outcomes(tables.one_column(frame, self.column)), "flips": 1.0})
+        return pd.DataFrame(
+            {"heads": tables.outcomes(tables.one_column(frame, self.column)), "flips": 1.0}
+        )
 
     def read_new(self, data: Any) -> pd.DataFrame:
         frame = tables.as_frame(list(data) if isinstance(data, str) else data)
         name = next((name for name in (self.trials, "flips") if name in frame), self.trials)
-        return pd.DataFrame({"flips": tables.counts(tables.one_column(frame, name)) if name else 1.0}, frame.index)
+        return pd.DataFrame(
+            {"flips": tables.counts(tables.one_column(frame, name)) if name else 1.0}, frame.index
+        )
 
     def blank(self, n: Any) -> pd.DataFrame:
         check_count("n", n, 0)

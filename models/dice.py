@@ -25,10 +25,18 @@ class Dice(Model):
     extra_starts = 0
 
     def __init__(
-        self, column: str | None = None, *, faces: int | Sequence[Any] | None = None, priors: Mapping[str, Any] | None = None
+        self,
+        column: str | None = None,
+        *,
+        faces: int | Sequence[Any] | None = None,
+        priors: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(column, priors=priors)
-        self.faces = faces if faces is None else list(range(1, min(faces, MOST_FACES + 1) + 1) if isinstance(faces, int) else faces)
+        self.faces = (
+            faces
+            if faces is None
+            else list(range(1, min(faces, MOST_FACES + 1) + 1) if isinstance(faces, int) else faces)
+        )
         if self.faces and len(set(self.faces)) < len(self.faces):
             raise InputError(f"faces names a face twice: {self.faces}.")
 
@@ -42,7 +50,9 @@ class Dice(Model):
     def parameters(self, rows: Rows, encoding: Encoding) -> list[Parameter]:
         faces = encoding.levels["face"]
         if not 2 <= len(faces) <= MOST_FACES:
-            raise InputError(f"A die needs 2 to {MOST_FACES} faces, not {len(faces):,}. List them with faces=.")
+            raise InputError(
+                f"A die needs 2 to {MOST_FACES} faces, not {len(faces):,}. List them with faces=."
+            )
         counts = np.bincount(rows["y"], rows.weights, len(faces))
         start = counts + 0.5 * (counts == 0)
         flat = dirichlet(np.ones(len(faces)), "Dirichlet(1)")
@@ -59,20 +69,30 @@ class Dice(Model):
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact:
         before = np.array(priors["p"][0].numbers[0])
         after = before + np.bincount(rows["y"], rows.weights, len(before))
-        return Exact("beta", after, after.sum() - after, prior=Exact("beta", before, before.sum() - before))
+        return Exact(
+            "beta", after, after.sum() - after, prior=Exact("beta", before, before.sum() - before)
+        )
 
     def describe(self, rows: Rows) -> str:
         return f"{rows.count:,.0f} throws"
 
     def read(self, data: Any) -> pd.DataFrame:
-        if isinstance(data, Mapping) and data and not any(np.ndim(count) for count in data.values()):
-            counts = tables.counts(pd.Series(list(data.values()), list(data), name="count").rename_axis("face"))
+        if (
+            isinstance(data, Mapping)
+            and data
+            and not any(np.ndim(count) for count in data.values())
+        ):
+            counts = tables.counts(
+                pd.Series(list(data.values()), list(data), name="count").rename_axis("face")
+            )
             return pd.DataFrame({"face": list(data), "count": counts.to_numpy(), "tallied": True})
         faces = tables.one_column(list(data) if isinstance(data, str) else data, self.column)
         return pd.DataFrame({"face": faces, "count": 1.0, "tallied": False})
 
     def read_new(self, data: Any) -> pd.DataFrame:
-        raise InputError("A die has no expected response. The chance of each face is p[face] in compare().")
+        raise InputError(
+            "A die has no expected response. The chance of each face is p[face] in compare()."
+        )
 
     def blank(self, n: Any) -> pd.DataFrame:
         check_count("n", n, 1)
@@ -89,4 +109,8 @@ class Dice(Model):
     def response(self, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
         faces = encoding.levels["face"]
         thrown = levels.codes(table["face"].rename(self.column or "face"), faces)
-        return np.bincount(thrown, table["count"], len(faces)).astype(np.int64)[None] if table["tallied"].any() else thrown
+        return (
+            np.bincount(thrown, table["count"], len(faces)).astype(np.int64)[None]
+            if table["tallied"].any()
+            else thrown
+        )

@@ -19,7 +19,11 @@ class GaussianMean(Model):
     extra_starts = 0
 
     def __init__(
-        self, column: str | None = None, *, sigma: float | None = None, priors: Mapping[str, Any] | None = None
+        self,
+        column: str | None = None,
+        *,
+        sigma: float | None = None,
+        priors: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(column, priors=priors)
         self.sigma = known_scale(sigma)
@@ -43,4 +47,6 @@ class GaussianMean(Model):
 
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
         exact = gaussian(priors, mode)
-        return exact and exact._replace(weight=round(rows.count * (mode.se[0] / self.sigma) ** 2, 9))
+        return exact and exact._replace(
+            weight=round(rows.count * (mode.se[0] / self.sigma) ** 2, 9)
+        )

@@ -23,7 +23,12 @@ class GaussianMixture(Model):
     extra_starts, spikes = 0, True
 
     def __init__(
-        self, column: str | None = None, *, k: int = 2, shared_sigma: bool = False, priors: Mapping[str, Any] | None = None
+        self,
+        column: str | None = None,
+        *,
+        k: int = 2,
+        shared_sigma: bool = False,
+        priors: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(column, priors=priors)
         check_count("k", k, 2)
@@ -37,16 +42,28 @@ class GaussianMixture(Model):
 
     def parameters(self, rows: Rows, encoding: Any) -> list[Parameter]:
         if len(np.unique(rows["y"])) < self.k:
-            raise InputError(f"{self.k} components need at least {self.k} different values. Lower k.")
+            raise InputError(
+                f"{self.k} components need at least {self.k} different values. Lower k."
+            )
         mean, sd = map(float, rows.moments(rows["y"]))
         each = {"component": list(range(self.k))}
         middles = mean + sd * np.linspace(-1, 1, self.k)
         # A prior that is zero at sigma = 0 keeps the draws off a collapsed component.
         spread = gamma(2, 2 / unit(sd, mean))
         return [
-            Parameter("w", dirichlet(np.ones(self.k), "Dirichlet(1)"), np.full(self.k, 1 / self.k), 0, 1, each, "simplex"),
+            Parameter(
+                "w",
+                dirichlet(np.ones(self.k), "Dirichlet(1)"),
+                np.full(self.k, 1 / self.k),
+                0,
+                1,
+                each,
+                "simplex",
+            ),
             Parameter("mu", normal(mean, 2.5 * sd), middles, coords=each, kind="ordered"),
-            Parameter("sigma", spread, sd, 0) if self.shared_sigma else Parameter("sigma", spread, [sd] * self.k, 0, coords=each),
+            Parameter("sigma", spread, sd, 0)
+            if self.shared_sigma
+            else Parameter("sigma", spread, [sd] * self.k, 0, coords=each),
         ]
 
     def starts(self, rows: Rows) -> list[dict[str, Any]]:
@@ -61,9 +78,13 @@ class GaussianMixture(Model):
     def details(self, problem: Any, mode: dict[str, np.ndarray]) -> dict[str, Any]:
         """Each row's chance of each component at the MAP, and EM's log-likelihood step by step."""
         table = problem.original()
-        shares = em.memberships(self.response(table, problem.encoding), mode["w"], mode["mu"], mode["sigma"])[0]
+        shares = em.memberships(
+            self.response(table, problem.encoding), mode["w"], mode["mu"], mode["sigma"]
+        )[0]
         runs = self._runs(problem.rows)
         return {
             "membership": pd.DataFrame(shares.T, table.index).rename_axis(columns="component"),
-            "em": pd.Series(runs[0].trace if runs else [], name="log_likelihood", dtype=float).rename_axis("step"),
+            "em": pd.Series(
+                runs[0].trace if runs else [], name="log_likelihood", dtype=float
+            ).rename_axis("step"),
         }

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+from bayescoin.models.regression import Regression
 
 from bayescoin.analysis.conjugate import Exact, gaussian
 from bayescoin.inputs import tables
 from bayescoin.inputs.parameters import known_scale, noise, unit
 from bayescoin.inputs.rows import least_squares, triangular
 from bayescoin.model import Parameter, Rows
-from bayescoin.models.regression import Regression
 
 
 class LinearRegression(Regression):
@@ -20,7 +20,9 @@ class LinearRegression(Regression):
 
     reserved = ("beta", "sigma")
 
-    def __init__(self, formula: str, *, sigma: float | None = None, priors: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, formula: str, *, sigma: float | None = None, priors: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(formula, None, priors)
         self.sigma = known_scale(sigma)
 

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+from bayescoin.models.regression import Regression
 
 from bayescoin.inputs import tables
 from bayescoin.model import Parameter, Rows
-from bayescoin.models.regression import Regression
 
 
 class LogisticRegression(Regression):
     """The log-odds of an outcome. Its MLE minimises cross-entropy; a Normal prior is the L2 penalty."""
 
-    def __init__(self, formula: str, *, trials: str | None = None, priors: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, formula: str, *, trials: str | None = None, priors: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(formula, trials, priors)
         self.trials = trials
 

@@ -23,7 +23,9 @@ MOST_GROUPS = 50_000
 class Pooled(Model):
     extra_starts = 0
 
-    def __init__(self, column: str, extra: str | None, group: str | None, priors: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, column: str, extra: str | None, group: str | None, priors: Mapping[str, Any] | None
+    ) -> None:
         super().__init__(column, priors=priors)
         self.group, self.needs = group, [name for name in (extra, group) if name]
 
@@ -38,25 +40,39 @@ class Pooled(Model):
 
     def blank(self, n: Any) -> pd.DataFrame:
         if not tables.is_table(n):
-            raise InputError(f"For a pooled model, n is the table of groups to simulate, with the columns {self.needs}.")
+            raise InputError(
+                f"For a pooled model, n is the table of groups to simulate, with the columns {self.needs}."
+            )
         return self.read(self.read_new(n).assign(**{str(self.column): 0.0}))
 
     def encode(self, table: pd.DataFrame) -> Encoding:
-        found = levels.of_column("group", table[self.group] if self.group else pd.Series(range(len(table))))
+        found = levels.of_column(
+            "group", table[self.group] if self.group else pd.Series(range(len(table)))
+        )
         if len(found.levels["group"]) > MOST_GROUPS:
-            raise InputError(f"{len(found.levels['group']):,} groups pass the limit of {MOST_GROUPS:,}. See fit_groups.")
+            raise InputError(
+                f"{len(found.levels['group']):,} groups pass the limit of {MOST_GROUPS:,}. See fit_groups."
+            )
         return found
 
     def placed(self, table: pd.DataFrame, encoding: Encoding) -> pd.DataFrame:
         """The table with each row's group. With no group column, that is the row's own number."""
-        return table if self.group or "_group" in table else table.assign(_group=np.arange(len(table)))
+        return (
+            table if self.group or "_group" in table else table.assign(_group=np.arange(len(table)))
+        )
 
     def inputs(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
         groups = self.placed(table, encoding)[self.group or "_group"]
-        return {"index": levels.codes(groups.rename(self.group or "the row number"), encoding.levels["group"])}
+        return {
+            "index": levels.codes(
+                groups.rename(self.group or "the row number"), encoding.levels["group"]
+            )
+        }
 
     def details(self, problem: Any, mode: dict[str, np.ndarray]) -> dict[str, Any]:
         """Each group's estimate from its own rows alone."""
         block = self.latent(problem.encoding)
         total, weight = self.totals(problem.arrays(), len(block.labels))  # type: ignore[attr-defined]
-        return {"raw": pd.Series(total / np.where(weight > 0, weight, np.nan), block.labels, name="raw")}
+        return {
+            "raw": pd.Series(total / np.where(weight > 0, weight, np.nan), block.labels, name="raw")
+        }

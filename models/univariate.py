@@ -29,7 +29,9 @@ FAMILIES = {
 class Univariate(Model):
     """The parameters of one of FAMILIES, named as PyMC names them."""
 
-    def __init__(self, family: str, column: str | None = None, *, priors: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, family: str, column: str | None = None, *, priors: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(column, priors=priors)
         self.family = next((name for name in FAMILIES if name.lower() == str(family).lower()), "")
         if not self.family:
@@ -49,12 +51,22 @@ class Univariate(Model):
         if self.family == "Gamma":
             shape = 0.5 / max(np.log(mean) - float(rows.moments(np.log(y))[0]), 1e-8)
             starts = {"alpha": shape, "beta": shape / mean}
-            return [Parameter(name, half_normal(5 * start), start, lower=0) for name, start in starts.items()]
+            return [
+                Parameter(name, half_normal(5 * start), start, lower=0)
+                for name, start in starts.items()
+            ]
         if self.family != "LogNormal":  # heavy tails: start from what outliers do not move
             mean = float(np.quantile(y, 0.5, weights=rows.weights, method="inverted_cdf"))
             sd = float(rows.moments(np.abs(y - mean))[0])
-        mu, scale = Parameter("mu", normal(mean, 5 * unit(sd, mean)), mean), noise(FAMILIES[self.family][-1], unit(sd, mean), sd)
-        return [Parameter("nu", gamma(2, 0.1, "default"), 5.0, lower=0), mu, scale] if self.family == "StudentT" else [mu, scale]
+        mu, scale = (
+            Parameter("mu", normal(mean, 5 * unit(sd, mean)), mean),
+            noise(FAMILIES[self.family][-1], unit(sd, mean), sd),
+        )
+        return (
+            [Parameter("nu", gamma(2, 0.1, "default"), 5.0, lower=0), mu, scale]
+            if self.family == "StudentT"
+            else [mu, scale]
+        )
 
     def compress(self, rows: Rows) -> Rows:
         """A few values with the same sufficient statistics, where the family has any."""
@@ -75,11 +87,17 @@ class Univariate(Model):
         if self.family not in ("Exponential", "Poisson"):
             return None
         ((prior,),), total = priors.values(), rows.weights @ rows["y"]
-        before = {"Gamma": prior.numbers, "Exponential": (1, *prior.numbers), "HalfFlat": (1, np.inf)}.get(prior.family)
+        before = {
+            "Gamma": prior.numbers,
+            "Exponential": (1, *prior.numbers),
+            "HalfFlat": (1, np.inf),
+        }.get(prior.family)
         events, time = (total, rows.count) if self.family == "Poisson" else (rows.count, total)
         if before is None or not time + 1 / before[1]:
             return None
-        return Exact("gamma", np.array([before[0] + events]), np.array([1 / (time + 1 / before[1])]))
+        return Exact(
+            "gamma", np.array([before[0] + events]), np.array([1 / (time + 1 / before[1])])
+        )
 
     def read(self, data: Any) -> pd.DataFrame:
         check = {"Poisson": tables.counts, "Gamma": tables.positive, "LogNormal": tables.positive}

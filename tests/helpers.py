@@ -46,7 +46,9 @@ def assert_moments(fit, label, mean, sd=None, their_error=0.0):
 
 def regression_data(n=200, seed=0):
     rng = np.random.default_rng(seed)
-    table = pd.DataFrame({"x": rng.normal(size=n), "z": rng.normal(3, 2, n), "g": rng.choice(list("abc"), n)})
+    table = pd.DataFrame(
+        {"x": rng.normal(size=n), "z": rng.normal(3, 2, n), "g": rng.choice(list("abc"), n)}
+    )
     signal = 0.3 + 0.8 * table.x - 0.2 * table.z + 0.5 * (table.g == "b")
     table["y"] = signal + rng.normal(size=n)
     table["hit"] = (rng.random(n) < 1 / (1 + np.exp(-signal))).astype(int)

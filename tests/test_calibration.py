@@ -30,7 +30,13 @@ def a_line(rng):
     [
         (bc.Coin(priors={"theta": "Normal(0.3, 0.4)"}), a_coin),
         (bc.GaussianMean(priors={"mu": "Normal(1, 2)", "sigma": "Gamma(3, 2)"}), a_mean),
-        (bc.LinearRegression("y ~ x", priors={"Intercept": "Normal(0, 2)", "x": "Laplace(0, 1)", "sigma": "Gamma(3, 2)"}), a_line),
+        (
+            bc.LinearRegression(
+                "y ~ x",
+                priors={"Intercept": "Normal(0, 2)", "x": "Laplace(0, 1)", "sigma": "Gamma(3, 2)"},
+            ),
+            a_line,
+        ),
     ],
 )
 def test_ranks_are_uniform(model, world, tolerant):

@@ -45,10 +45,16 @@ def run(monkeypatch, capsys, tmp_path):
         ("mean data.csv --column y --sigma 2", bc.GaussianMean("y", sigma=2)),
         ("regression data.csv --formula y~x+g", bc.LinearRegression("y ~ x + g")),
         ("logistic data.csv --formula hit~x", bc.LogisticRegression("hit ~ x")),
-        ("poisson data.csv --formula count~x --exposure years", bc.PoissonRegression("count ~ x", exposure="years")),
+        (
+            "poisson data.csv --formula count~x --exposure years",
+            bc.PoissonRegression("count ~ x", exposure="years"),
+        ),
         ("dice data.csv --column trials", bc.Dice("trials")),
         ("univariate data.csv --family Gamma --column years", bc.Univariate("Gamma", "years")),
-        ("pooled-coins data.csv --column wins --trials trials", bc.PooledCoins("wins", trials="trials")),
+        (
+            "pooled-coins data.csv --column wins --trials trials",
+            bc.PooledCoins("wins", trials="trials"),
+        ),
         ("pooled-means data.csv --column y --group trials", bc.PooledMeans("y", group="trials")),
         ("mixture data.csv --column peaks", bc.GaussianMixture("peaks")),
         ("pymc own.py data.csv", bc.GaussianMean("y")),
@@ -56,13 +62,17 @@ def run(monkeypatch, capsys, tmp_path):
 )
 def test_each_subcommand_gives_python_s_numbers(run, line, model):
     result = json.loads(run(line, "--json", "--seed", 1))
-    assert {name: row["mle"] for name, row in result["parameters"].items()} == digits(model.find_MLE(DATA).values.to_dict())
+    assert {name: row["mle"] for name, row in result["parameters"].items()} == digits(
+        model.find_MLE(DATA).values.to_dict()
+    )
     assert f"Example:\n    bayescoin {line.split()[0]}" in run(line.split()[0], "--help")
 
 
 def test_the_coin_from_counts(run):
     assert "0.5577" in run("coin --heads 7 --flips 10 --prior", "theta=Normal(0.5, sigma=0.1)")
-    assert json.loads(run("coin --heads 5 --flips 5 --json"))["parameters"]["theta"]["mle_se"] is None
+    assert (
+        json.loads(run("coin --heads 5 --flips 5 --json"))["parameters"]["theta"]["mle_se"] is None
+    )
 
 
 @pytest.mark.parametrize("name", ["kidiq_ols", "penguins_ols"])
@@ -71,7 +81,9 @@ def test_published_fits(run, reference, name):
     path = reference(f"classic/{published['file']}", as_path=True)
     result = json.loads(run("regression --json --formula", published["model"].split(",")[0], path))
     ours = [row["mle"] for row in result["parameters"].values()]
-    assert ours[:-1] == pytest.approx(list(published["estimates"]["coefficients"].values()), rel=5e-4)
+    assert ours[:-1] == pytest.approx(
+        list(published["estimates"]["coefficients"].values()), rel=5e-4
+    )
 
 
 def test_standard_input(run, monkeypatch):
@@ -81,7 +93,9 @@ def test_standard_input(run, monkeypatch):
 
 def test_another_encoding(run, tmp_path):
     (tmp_path / "old.csv").write_text("Preis €\n1,5\n2\n4\n3\n2\n", encoding="cp1252")
-    assert json.loads(run("mean old.csv --encoding cp1252 --json"))["parameters"]["mu"]["mle"] == digits(2.5)
+    assert json.loads(run("mean old.csv --encoding cp1252 --json"))["parameters"]["mu"][
+        "mle"
+    ] == digits(2.5)
 
 
 def test_saving_and_reporting_later(run, tmp_path):
@@ -120,4 +134,9 @@ def test_bad_input_is_one_line(run, line, words):
 
 def test_importing_and_asking_for_help_load_nothing_heavy():
     code = "import sys, bayescoin, bayescoin.cli; print({'numpy', 'pandas', 'pymc'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        ).stdout
+        == "set()\n"
+    )

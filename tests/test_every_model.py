@@ -21,7 +21,12 @@ def own(data):
     with pm.Model() as model:
         beta = pm.Normal("beta", 0, 3, shape=2)
         pm.Deterministic("ratio", beta[0] / beta[1])
-        pm.Normal("y", beta[0] + beta[1] * data["x"].to_numpy(), pm.HalfNormal("sigma", 2), observed=data["y"])
+        pm.Normal(
+            "y",
+            beta[0] + beta[1] * data["x"].to_numpy(),
+            pm.HalfNormal("sigma", 2),
+            observed=data["y"],
+        )
     return model
 
 
@@ -52,38 +57,75 @@ MODELS = [
 
 
 @pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # within ArviZ's psense
-@pytest.mark.parametrize(("model", "declined"), MODELS, ids=[type(model).__name__ for model, _ in MODELS])
+@pytest.mark.parametrize(
+    ("model", "declined"), MODELS, ids=[type(model).__name__ for model, _ in MODELS]
+)
 def test_every_verb(model, declined, tmp_path):
     before = DATA.copy(deep=True)
     fit = model.fit(DATA, seed=1, draws=500)
     table, label = fit.compare(), fit.map.values.index[0]
     assert (fit.mle.status, fit.map.status) == ("ok", "ok")
-    assert list(model.find_MLE(DATA).values) == list(table["mle"]) and list(model.find_MAP(DATA).values) == list(table["map"])
+    assert list(model.find_MLE(DATA).values) == list(table["mle"]) and list(
+        model.find_MAP(DATA).values
+    ) == list(table["map"])
     assert max(len(line) for line in str(fit).splitlines()) <= 80 and "<table>" in fit._repr_html_()
-    assert list(fit.summary(round_to="none")["ess_bulk"][: len(table)]) == digits(list(table["ess_bulk"]), 6)
+    assert list(fit.summary(round_to="none")["ess_bulk"][: len(table)]) == digits(
+        list(table["ess_bulk"]), 6
+    )
     assert fit.compare().equals(model.fit(DATA, seed=1, draws=500).compare())
 
     interval = fit.mle.interval()
     assert ((interval["lower"] < table["mle"]) & (table["mle"] < interval["upper"])).all()
     assert list(fit.refit(DATA).mle.values) == digits(list(table["mle"]), 7)
-    assert list(model.fit(DATA[:60], seed=1).update(DATA[60:]).mle.values) == digits(list(table["mle"]), 7)
+    assert list(model.fit(DATA[:60], seed=1).update(DATA[60:]).mle.values) == digits(
+        list(table["mle"]), 7
+    )
     assert table.loc[label, "lower"] < fit.decide(label, "zero_one") < table.loc[label, "upper"]
     assert fit.prob(label, above=fit.decide(label, "absolute")) == pytest.approx(0.5, abs=1e-3)
-    assert fit.test(label, interval.loc[label, "upper"])["p_likelihood_ratio"] == pytest.approx(0.05, rel=1e-3)
-    assert fit.sensitivity().loc[[0.0, 1.0], label].tolist() == table.loc[label, ["mle", "map"]].tolist()
-    assert model.learning_curve(DATA, sizes=[40, 80]).loc[(80, label), "map"] == digits(table.loc[label, "map"], 7)
-    assert model.fit_groups(DATA, "half", draws=0).loc[(0, label), "mle"] == digits(model.find_MLE(DATA[:40]).values[label], 7)
-    sized = isinstance(model, bc.Coin | bc.GaussianMean | bc.Dice | bc.Univariate | bc.GaussianMixture | Weibull)
-    assert model.simulate(table["map"], 80 if sized else DATA, repeats=3, seed=1)["rmse"].notna().any()
+    assert fit.test(label, interval.loc[label, "upper"])["p_likelihood_ratio"] == pytest.approx(
+        0.05, rel=1e-3
+    )
+    assert (
+        fit.sensitivity().loc[[0.0, 1.0], label].tolist()
+        == table.loc[label, ["mle", "map"]].tolist()
+    )
+    assert model.learning_curve(DATA, sizes=[40, 80]).loc[(80, label), "map"] == digits(
+        table.loc[label, "map"], 7
+    )
+    assert model.fit_groups(DATA, "half", draws=0).loc[(0, label), "mle"] == digits(
+        model.find_MLE(DATA[:40]).values[label], 7
+    )
+    sized = isinstance(
+        model, bc.Coin | bc.GaussianMean | bc.Dice | bc.Univariate | bc.GaussianMixture | Weibull
+    )
+    assert (
+        model.simulate(table["map"], 80 if sized else DATA, repeats=3, seed=1)["rmse"].notna().any()
+    )
 
     tree = fit.to_arviz("log_likelihood", "log_prior", "prior", "posterior_predictive")
-    assert "log_likelihood" not in fit.idata and tree["posterior_predictive"]["y"].shape == (4, 500, 80)
+    assert "log_likelihood" not in fit.idata and tree["posterior_predictive"]["y"].shape == (
+        4,
+        500,
+        80,
+    )
     flat = isinstance(model, bc.Coin | bc.Dice)  # ArviZ warns of a prior that never varies
-    assert all(np.isfinite(x).all() for x in az.psense(tree, group="likelihood" if flat else "prior").data_vars.values())
-    assert isinstance(model.to_pymc(DATA), pm.Model) and isinstance(model.to_pymc(DATA, flat=True), pm.Model)
+    assert all(
+        np.isfinite(x).all()
+        for x in az.psense(tree, group="likelihood" if flat else "prior").data_vars.values()
+    )
+    assert isinstance(model.to_pymc(DATA), pm.Model) and isinstance(
+        model.to_pymc(DATA, flat=True), pm.Model
+    )
 
-    verbs = {"evidence": lambda: fit.evidence().log, "predict": lambda: fit.predict(DATA[:3]).sum().sum()}
-    verbs |= {kind: lambda kind=kind: len(fit.plot(kind).axes) for kind in KINDS if kind != "learning_curve" or label == "theta"}
+    verbs = {
+        "evidence": lambda: fit.evidence().log,
+        "predict": lambda: fit.predict(DATA[:3]).sum().sum(),
+    }
+    verbs |= {
+        kind: lambda kind=kind: len(fit.plot(kind).axes)
+        for kind in KINDS
+        if kind != "learning_curve" or label == "theta"
+    }
     for name, verb in verbs.items():
         if name in declined:
             with pytest.raises(bc.InputError):
@@ -100,12 +142,33 @@ def test_every_verb(model, declined, tmp_path):
     pd.testing.assert_frame_equal(DATA, before)
 
 
-@pytest.mark.parametrize("model", [bc.LinearRegression("y ~ x + g"), bc.Coin("hit", priors={"theta": "Normal(0, 0.3)"}), bc.from_pymc(own)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [
+        bc.LinearRegression("y ~ x + g"),
+        bc.Coin("hit", priors={"theta": "Normal(0, 0.3)"}),
+        bc.from_pymc(own),
+    ],
+    ids=repr,
+)
 def test_the_pymc_models_give_pymc_the_same_optima(model):
     for flat, ours in ((True, model.find_MLE(DATA)), (False, model.find_MAP(DATA))):
-        options = {"return_inferencedata": True, "jitter": False, "progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
-        theirs = pm.find_MAP(model=model.to_pymc(DATA, flat=flat), tol=1e-12, **options)["posterior"]
-        values = np.concatenate([theirs[name].to_numpy().ravel() for name in ("theta", "beta", "sigma") if name in theirs])
+        options = {
+            "return_inferencedata": True,
+            "jitter": False,
+            "progressbar": False,
+            "compile_kwargs": {"mode": "FAST_COMPILE"},
+        }
+        theirs = pm.find_MAP(model=model.to_pymc(DATA, flat=flat), tol=1e-12, **options)[
+            "posterior"
+        ]
+        values = np.concatenate(
+            [
+                theirs[name].to_numpy().ravel()
+                for name in ("theta", "beta", "sigma")
+                if name in theirs
+            ]
+        )
         assert list(values) == digits(list(ours.values), 4)
 
 
@@ -113,6 +176,11 @@ def test_pointwise_log_likelihoods_use_the_original_rows():
     from scipy import stats
 
     tree = bc.LinearRegression("y ~ x").fit(DATA, seed=1).to_arviz("log_likelihood")
-    (a, b), sigma = tree["posterior"]["beta"][0, 0].to_numpy(), tree["posterior"]["sigma"][0, 0].item()
-    assert list(tree["log_likelihood"]["y"][0, 0].to_numpy()) == digits(list(stats.norm.logpdf(DATA.y, a + b * DATA.x, sigma)))
+    (a, b), sigma = (
+        tree["posterior"]["beta"][0, 0].to_numpy(),
+        tree["posterior"]["sigma"][0, 0].item(),
+    )
+    assert list(tree["log_likelihood"]["y"][0, 0].to_numpy()) == digits(
+        list(stats.norm.logpdf(DATA.y, a + b * DATA.x, sigma))
+    )
     assert az.loo(tree).p == pytest.approx(3, abs=1)

@@ -21,14 +21,18 @@ def saved(tmp_path):
 
 
 def test_a_new_process_predicts_from_a_saved_fit(saved):
-    bc.LinearRegression("y ~ g", sigma=1, priors=FLAT).fit({"g": list("aabb"), "y": [1, 3, 5, 7]}).save(saved.with_name("g.nc"))
+    bc.LinearRegression("y ~ g", sigma=1, priors=FLAT).fit(
+        {"g": list("aabb"), "y": [1, 3, 5, 7]}
+    ).save(saved.with_name("g.nc"))
     code = """
 import bayescoin as bc
 print(bc.load("line.nc").predict({"x": [6, 7]}).to_json())
 print(bc.load("g.nc").predict({"g": ["b"]})["map"].item())
 bc.load("g.nc").predict({"g": ["c"]})
 """
-    done = subprocess.run([sys.executable, "-c", code], cwd=saved.parent, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=saved.parent, capture_output=True, text=True
+    )
     line, group = map(json.loads, done.stdout.splitlines())
     assert [*line["map"].values(), group] == digits([5.8, 6.4, 6])
     assert list(line["pred_sd"].values()) == pytest.approx([1.449138, 1.673320], rel=4 / 6000**0.5)
@@ -44,7 +48,9 @@ def test_every_format_version_still_opens(tolerant):
     fit = bc.load(Path(__file__).parent / "fixtures" / "format-1.nc")
     assert list(fit.mle.values[:3]) == digits([2, 4, 0.5])
     assert fit.predict({"g": ["b"], "x": [3]})["mle"].item() == digits(6.5)
-    assert list(fit.mle.interval().index) == list(fit.update({"g": ["b"], "x": [3], "y": [6]}).compare().index)
+    assert list(fit.mle.interval().index) == list(
+        fit.update({"g": ["b"], "x": [3], "y": [6]}).compare().index
+    )
 
 
 def test_an_own_model_s_results_load_and_its_other_verbs_ask_for_it(tmp_path):
@@ -55,7 +61,9 @@ def test_an_own_model_s_results_load_and_its_other_verbs_ask_for_it(tmp_path):
     fit.save(tmp_path / "own.nc")
     loaded = bc.load(tmp_path / "own.nc")
     loaded.report(tmp_path / "own.html")
-    assert loaded.compare().equals(fit.compare()) and loaded.prob("mean", above=10) == fit.prob("mean", above=10)
+    assert loaded.compare().equals(fit.compare()) and loaded.prob("mean", above=10) == fit.prob(
+        "mean", above=10
+    )
     with pytest.raises(bc.InputError, match="needs the model"):
         loaded.evidence()
     assert bc.load(tmp_path / "own.nc", model=own(declare)).evidence() == fit.evidence()
@@ -64,10 +72,15 @@ def test_an_own_model_s_results_load_and_its_other_verbs_ask_for_it(tmp_path):
 
 
 def test_a_fit_without_draws_and_a_prior_given_as_an_object(tmp_path, tolerant):
-    for fit in (bc.GaussianMean().fit([2, 2, 2]), bc.Coin(priors={"theta": pm.Gamma.dist(2, 3)}).fit(coin(7, 10))):
+    for fit in (
+        bc.GaussianMean().fit([2, 2, 2]),
+        bc.Coin(priors={"theta": pm.Gamma.dist(2, 3)}).fit(coin(7, 10)),
+    ):
         fit.save(tmp_path / "fit.nc")
         loaded = bc.load(tmp_path / "fit.nc")
-        assert str(loaded) == str(fit) and loaded.update([1, 0]).map.values.equals(fit.update([1, 0]).map.values)
+        assert str(loaded) == str(fit) and loaded.update([1, 0]).map.values.equals(
+            fit.update([1, 0]).map.values
+        )
 
 
 def test_a_failed_write_leaves_the_old_file_whole(saved, monkeypatch):

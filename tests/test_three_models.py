@@ -92,15 +92,23 @@ def test_the_line(y):
 
 @pytest.mark.parametrize(
     ("priors", "mode"),
-    [({"x": "Normal(0, 0.5)"}, [19 / 7, 3 / 7]), ({"Intercept": "Normal(0, 1)"}, [22 / 21, 32 / 35])],
+    [
+        ({"x": "Normal(0, 0.5)"}, [19 / 7, 3 / 7]),
+        ({"Intercept": "Normal(0, 1)"}, [22 / 21, 32 / 35]),
+    ],
 )
 def test_a_prior_applies_to_the_parameter_as_named(priors, mode):
-    assert list(bc.LinearRegression("y ~ x", sigma=1, priors=FLAT | priors).find_MAP(LINE).values) == digits(mode)
+    assert list(
+        bc.LinearRegression("y ~ x", sigma=1, priors=FLAT | priors).find_MAP(LINE).values
+    ) == digits(mode)
 
 
 def test_default_priors_do_not_depend_on_a_column_s_unit_or_origin():
     model = bc.LinearRegression("y ~ x")
-    plain, moved = model.find_MAP(LINE), model.find_MAP(LINE | {"x": 1e4 + 1e3 * np.array(LINE["x"])})
+    plain, moved = (
+        model.find_MAP(LINE),
+        model.find_MAP(LINE | {"x": 1e4 + 1e3 * np.array(LINE["x"])}),
+    )
     assert moved.values["x"] * 1e3 == digits(plain.values["x"])
     assert moved.values["sigma"] == digits(plain.values["sigma"])
 
@@ -140,17 +148,25 @@ def test_small_integers_in_an_own_model_do_not_overflow():
 def test_posteriordb_regressions(reference, name):
     truth = reference("posteriordb/reference.json")[name]
     priors = {label: text.capitalize() for label, text in truth["priors"].items()}
-    fit = bc.LinearRegression(truth["formula"], priors=priors).fit(reference(f"posteriordb/{name}.csv"), seed=1)
+    fit = bc.LinearRegression(truth["formula"], priors=priors).fit(
+        reference(f"posteriordb/{name}.csv"), seed=1
+    )
     assert not codes(fit) & {"divergences", "resampled"}
     for label, x in truth["parameters"].items():
         assert_moments(fit, label, x["mean"], x["sd"], x["mcse_mean"])
 
 
-@pytest.mark.parametrize(("name", "rows", "tolerance"), [("kidiq_ols", 434, 1e-4), ("penguins_ols", 342, 5e-4)])
+@pytest.mark.parametrize(
+    ("name", "rows", "tolerance"), [("kidiq_ols", 434, 1e-4), ("penguins_ols", 342, 5e-4)]
+)
 def test_published_regressions(reference, name, rows, tolerance):
     published = reference("classic/published.json")[name]
     formula, figures = published["model"].split(",")[0], published["estimates"]
     mle = bc.LinearRegression(formula).find_MLE(reference(f"classic/{published['file']}"))
     unbiased = (rows / (rows - len(figures["coefficients"]))) ** 0.5
-    assert list(mle.values[:-1]) == pytest.approx(list(figures["coefficients"].values()), rel=tolerance)
-    assert list(mle.se[:-1] * unbiased) == pytest.approx(list(figures["standard_errors"].values()), rel=tolerance)
+    assert list(mle.values[:-1]) == pytest.approx(
+        list(figures["coefficients"].values()), rel=tolerance
+    )
+    assert list(mle.se[:-1] * unbiased) == pytest.approx(
+        list(figures["standard_errors"].values()), rel=tolerance
+    )

@@ -10,7 +10,9 @@ COLUMNS = ["mle", "mle_se", "map", "map_se", "mean", "sd", "median", "lower", "u
 COLUMNS += ["prior_pull", "map_gap", *DIAGNOSTICS]
 
 
-def of_draws(posterior: Posterior | None, prob: float = 0.95, kind: str = "eti") -> np.ndarray | None:
+def of_draws(
+    posterior: Posterior | None, prob: float = 0.95, kind: str = "eti"
+) -> np.ndarray | None:
     """Mean, sd, median, lower, upper and the diagnostics of each label."""
     if posterior is None:
         return None
@@ -19,14 +21,18 @@ def of_draws(posterior: Posterior | None, prob: float = 0.95, kind: str = "eti")
     if kind == "hdi":
         ends[:, 1:] = array_stats().hdi(draws, prob=prob)
     spread = draws - ends[:, :1]  # about the median, so that a constant stays exactly itself
-    return np.column_stack([ends[:, 0] + spread.mean(axis=1), spread.std(axis=1, ddof=1), ends, posterior.diagnostics])
+    return np.column_stack(
+        [ends[:, 0] + spread.mean(axis=1), spread.std(axis=1, ddof=1), ends, posterior.diagnostics]
+    )
 
 
 def of_exact(exact: Exact, prob: float = 0.95) -> np.ndarray:
     """The same from a closed form, which has no Monte Carlo error."""
     dist, nothing = exact.marginal(), np.full(len(exact.first), np.nan)
     ends = [dist.ppf(q) for q in (0.5, (1 - prob) / 2, (1 + prob) / 2)]
-    return np.column_stack([dist.mean(), dist.std(), *ends, nothing, nothing, nothing, np.zeros_like(nothing)])
+    return np.column_stack(
+        [dist.mean(), dist.std(), *ends, nothing, nothing, nothing, np.zeros_like(nothing)]
+    )
 
 
 def table(points: np.ndarray, posterior: np.ndarray | None) -> np.ndarray:

@@ -14,15 +14,19 @@ from bayescoin.startup import array_stats
 class Marginal(NamedTuple):
     draws: np.ndarray
     exact: Any  # a frozen SciPy distribution, or None
-    mode: float  # the MAP, where it is the marginal mode too; else NaN
+    mode: float  # the marginal mode, where it is known exactly; else NaN
 
     def prob(self, above: float | None, below: float | None) -> float:
         given = [end for end in (above, below) if end is not None]
         if not given or not all(isinstance(end, Real) and end == end for end in given):
-            raise InputError(f"Give a number for above=, below= or both, not {above!r} and {below!r}.")
+            raise InputError(
+                f"Give a number for above=, below= or both, not {above!r} and {below!r}."
+            )
         low, high = -np.inf if above is None else above, np.inf if below is None else below
         if low > high:
-            raise InputError(f"Nothing is above {low:g} and below {high:g}. Swap them, or add two calls.")
+            raise InputError(
+                f"Nothing is above {low:g} and below {high:g}. Swap them, or add two calls."
+            )
         if self.exact is None:
             return float(((self.draws > low) & (self.draws < high)).mean())
         if low > self.exact.median():  # subtract in the tail, where the digits are
@@ -44,11 +48,6 @@ class Marginal(NamedTuple):
     def _peak(self) -> float:
         if np.isfinite(self.mode) or not np.ptp(self.draws):
             return float(self.mode if np.isfinite(self.mode) else self.draws[0])
-        if self.exact is not None:
-            if self.exact.dist.name == "norm":
-                return float(self.exact.mean())
-            a, b = (max(shape - 1, 0) for shape in self.exact.args)
-            return float(a / (a + b)) if a + b else np.nan
         grid, heights = smoothed(self.draws, 2.0)
         return float(grid[heights.argmax()])
 
@@ -82,6 +81,8 @@ def _least(loss: Callable[[Any, Any], Any], truths: np.ndarray) -> float:
         risks = np.nan_to_num([risk(z) for z in grid], nan=np.inf, posinf=np.inf)
         at = int(risks.argmin())
         if at in (0, len(grid) - 1) or not np.isfinite(risks[at]):
-            raise InputError("This loss has no least expected value. It must grow as the estimate leaves the truth.")
+            raise InputError(
+                "This loss has no least expected value. It must grow as the estimate leaves the truth."
+            )
         best = minimize_scalar(risk, bounds=(grid[at - 1], grid[at + 1]), options={"xatol": 1e-10})
     return middle + scale * float(best.x if best.fun <= risks[at] else grid[at])

@@ -13,11 +13,15 @@ class Run(NamedTuple):
     trace: list[float]  # the log-likelihood before each step
 
 
-def memberships(y: np.ndarray, w: np.ndarray, mu: np.ndarray, sigma: Any) -> tuple[np.ndarray, np.ndarray]:
+def memberships(
+    y: np.ndarray, w: np.ndarray, mu: np.ndarray, sigma: Any
+) -> tuple[np.ndarray, np.ndarray]:
     """The chance of each component for each value, and each value's log density."""
     sigma = np.reshape(sigma, (-1, 1))
     with np.errstate(all="ignore"):
-        logs = np.log(w[:, None] / sigma / np.sqrt(2 * np.pi)) - ((y - mu[:, None]) / sigma) ** 2 / 2
+        logs = (
+            np.log(w[:, None] / sigma / np.sqrt(2 * np.pi)) - ((y - mu[:, None]) / sigma) ** 2 / 2
+        )
         top = logs.max(axis=0)
         shares = np.exp(logs - top)
         return shares / shares.sum(axis=0), top + np.log(shares.sum(axis=0))
@@ -35,14 +39,18 @@ def _run(y: np.ndarray, weights: np.ndarray, mu: np.ndarray, sd: float, shared: 
         counts = shares.sum(axis=1)
         w, mu = counts / counts.sum(), shares @ y / counts
         squares = (shares * (y - mu[:, None]) ** 2).sum(axis=1)
-        sigma = np.sqrt(np.full(len(mu), squares.sum() / counts.sum()) if shared else squares / counts)
+        sigma = np.sqrt(
+            np.full(len(mu), squares.sum() / counts.sum()) if shared else squares / counts
+        )
         if not sigma.min() > 1e-9 * sd:
             return None
     # A component on two or three values that happen to lie close has collapsed in all but name.
     if not shared and w[sigma.argmin()] * weights.sum() < 5 and sigma.min() < 0.05 * sigma.max():
         return None
     order = np.argsort(mu)
-    return Run({"w": w[order], "mu": mu[order], "sigma": sigma[0] if shared else sigma[order]}, trace[1:])
+    return Run(
+        {"w": w[order], "mu": mu[order], "sigma": sigma[0] if shared else sigma[order]}, trace[1:]
+    )
 
 
 def runs(y: np.ndarray, weights: np.ndarray, k: int, shared: bool) -> list[Run]:
@@ -51,15 +59,22 @@ def runs(y: np.ndarray, weights: np.ndarray, k: int, shared: bool) -> list[Run]:
     y, weights = y[order], weights[order]
     if len(y) > MOST_VALUES:
         even = np.arange(len(y)) * MOST_VALUES // len(y)
-        cell = np.unique(even + np.floor((y - y[0]) / np.ptp(y) * MOST_VALUES), return_inverse=True)[1]
-        y, weights = np.bincount(cell, weights * y) / np.bincount(cell, weights), np.bincount(cell, weights)
+        cell = np.unique(
+            even + np.floor((y - y[0]) / np.ptp(y) * MOST_VALUES), return_inverse=True
+        )[1]
+        y, weights = (
+            np.bincount(cell, weights * y) / np.bincount(cell, weights),
+            np.bincount(cell, weights),
+        )
     rng, share = np.random.default_rng(0), weights / weights.sum()
     sd = float(np.sqrt(share @ (y - share @ y) ** 2))
     starts = [np.interp((np.arange(k) + 0.5) / k, np.cumsum(share) - share / 2, y)]
     while len(starts) < STARTS:  # as k-means++ does, favour values far from those chosen
         chosen = [rng.choice(y, p=share)]
         while len(chosen) < k:
-            chance = share * np.abs(y - np.array(chosen)[:, None]).min(axis=0) ** (1 + len(starts) % 2)
+            chance = share * np.abs(y - np.array(chosen)[:, None]).min(axis=0) ** (
+                1 + len(starts) % 2
+            )
             chosen.append(rng.choice(y, p=chance / chance.sum()))
         starts.append(np.array(chosen))
     ends = [run for mu in starts if (run := _run(y, weights, mu, sd / k, shared))]

@@ -11,8 +11,8 @@ from bayescoin.analysis.conjugate import Exact
 from bayescoin.engine.density import Density
 from bayescoin.engine.estimate import Verdict
 from bayescoin.engine.geometry import survey
-from bayescoin.engine.optimum import optimise
 from bayescoin.engine.newton import scales
+from bayescoin.engine.optimum import optimise
 from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.sampler import Settings, sample
 from bayescoin.engine.target import Target
@@ -38,7 +38,9 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
         return Evidence(density.values(u[0, :1])[0] + density.constant, 0.0)
     fitting, kept = (x.reshape(-1, density.size) for x in (u[:, :half], u[:, half:]))
     if len(fitting) < 4 * len(free):
-        raise InputError(f"Bridge sampling of {len(free):,} parameters needs at least {8 * len(free):,} draws in all.")
+        raise InputError(
+            f"Bridge sampling of {len(free):,} parameters needs at least {8 * len(free):,} draws in all."
+        )
     centre = fitting.mean(axis=0)
     root = np.linalg.qr((fitting - centre)[:, free] / np.sqrt(len(fitting) - 1), mode="r")
     fresh = np.tile(centre, (2 * len(kept), 1))
@@ -57,7 +59,9 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
         if not abs(change) > 1e-10:
             break
     effective = min(float(array_stats().ess(below.reshape(len(u), -1), method="mean")), len(kept))
-    error = above.var() / above.mean() ** 2 / len(fresh) + below.var() / below.mean() ** 2 / effective
+    error = (
+        above.var() / above.mean() ** 2 / len(fresh) + below.var() / below.mean() ** 2 / effective
+    )
     return Evidence(float(total + density.constant), float(np.sqrt(error)))
 
 
@@ -81,18 +85,27 @@ def _closed(target: Target, mode: Verdict, exact: Exact) -> float:
     if exact.family == "norm":
         assert mode.found is not None
         peak = mode.found.best.peak
-        volume = np.log(np.abs(peak.frame[peak.free].diagonal())).sum() - np.linalg.slogdet(peak.hessian)[1] / 2
+        volume = (
+            np.log(np.abs(peak.frame[peak.free].diagonal())).sum()
+            - np.linalg.slogdet(peak.hessian)[1] / 2
+        )
         return mode.log_density + volume + len(mode.values) * np.log(2 * np.pi) / 2
     mean = exact.marginal().mean()
     if len(mean) == 1:
         inputs, own = mean, exact.marginal(0).logpdf(mean[0])
     else:
         inputs = (np.log(mean) - np.log(mean).mean())[:-1]
-        own = gammaln(exact.first.sum()) - gammaln(exact.first).sum() + (exact.first - 1) @ np.log(mean)
+        own = (
+            gammaln(exact.first.sum())
+            - gammaln(exact.first).sum()
+            + (exact.first - 1) @ np.log(mean)
+        )
     return density.values(density.unconstrain(inputs[None]))[0] + density.constant - own
 
 
-def evidence(problem: Any, mode: Verdict, posterior: Posterior, exact: Exact | None, settings: Settings) -> Evidence:
+def evidence(
+    problem: Any, mode: Verdict, posterior: Posterior, exact: Exact | None, settings: Settings
+) -> Evidence:
     if problem.no_evidence:
         raise InputError(
             f"The evidence has no meaning here: {problem.no_evidence}. Give proper priors that "
@@ -102,14 +115,25 @@ def evidence(problem: Any, mode: Verdict, posterior: Posterior, exact: Exact | N
     if exact:
         return Evidence(float(_closed(target, mode, exact)), 0.0)
     whole = bridge(Density(target, 1.0, True), posterior.inputs, settings.seed)
-    mass = Evidence(target.log_mass(), 0.0) if target.log_mass else sampled(prior_alone(target), 0.0, settings)
+    mass = (
+        Evidence(target.log_mass(), 0.0)
+        if target.log_mass
+        else sampled(prior_alone(target), 0.0, settings)
+    )
     if np.isnan(mass.log):
-        raise InputError("The evidence has no meaning here: the prior is improper. Give proper priors.")
+        raise InputError(
+            "The evidence has no meaning here: the prior is improper. Give proper priors."
+        )
     return Evidence(whole.log - mass.log, float(np.hypot(whole.se, mass.se)))
 
 
 def log_marginal(
-    target: Target, j: int, value: float, likelihood: float, inputs: np.ndarray | None, settings: Settings
+    target: Target,
+    j: int,
+    value: float,
+    likelihood: float,
+    inputs: np.ndarray | None,
+    settings: Settings,
 ) -> float:
     """The log marginal density of coordinate j at a value, as a ratio of two integrals.
 
@@ -122,12 +146,18 @@ def log_marginal(
     u = whole.inside(target.centre if inputs is None else np.median(inputs, axis=(0, 1)))
     if _independent(whole, u, j):
         return Density(pinned, 1.0, True, likelihood).values(u[None])[0] - _quadrature(whole, u, j)
-    total = sampled(target, likelihood, settings) if inputs is None else bridge(whole, inputs, settings.seed)
+    total = (
+        sampled(target, likelihood, settings)
+        if inputs is None
+        else bridge(whole, inputs, settings.seed)
+    )
     return sampled(pinned, likelihood, settings).log - total.log
 
 
 def _independent(density: Density, u: np.ndarray, j: int) -> bool:
-    move = np.random.default_rng(0).uniform(0.1, 0.3, len(u)) * np.where(density.bent, 1, 1 + np.abs(u))
+    move = np.random.default_rng(0).uniform(0.1, 0.3, len(u)) * np.where(
+        density.bent, 1, 1 + np.abs(u)
+    )
     alone = move * (np.arange(len(u)) == j)
     values = density.values(u + np.array([0 * move, alone, move - alone, move]))
     return bool(abs(values @ [1, -1, -1, 1]) <= 1e-12 * (1 + np.abs(values).max()))

@@ -16,7 +16,15 @@ from bayescoin.engine.posterior import LEAST_ESS_PER_CHAIN, MOST_R_HAT, Posterio
 from bayescoin.errors import listed
 from bayescoin.startup import array_stats
 
-UNTRUSTWORTHY = {"failed", "several_optima", "improper_posterior", "not_sampled", "divergences", "r_hat", "low_ess"}
+UNTRUSTWORTHY = {
+    "failed",
+    "several_optima",
+    "improper_posterior",
+    "not_sampled",
+    "divergences",
+    "r_hat",
+    "low_ess",
+}
 SMALL_PULL, FAIR_GAP, GOOD_K, CONFLICT = 0.1, 0.3, 0.7, 0.003
 MOST_NAMED = 4
 
@@ -49,8 +57,18 @@ def findings_of(
         found += [x for x in _sampling(labels, drawn) if x.code != "draws_ok"]
     elif isinstance(drawn, Posterior):
         points = np.transpose([mle.values, mle.se, mode.values, mode.se])
-        table = dict(zip(comparison.COLUMNS, comparison.table(points, comparison.of_draws(drawn)).T, strict=True))
-        found += [*_pulls(labels, table, exact), *_gaps(labels, table, mode), *_sampling(labels, drawn)]
+        table = dict(
+            zip(
+                comparison.COLUMNS,
+                comparison.table(points, comparison.of_draws(drawn)).T,
+                strict=True,
+            )
+        )
+        found += [
+            *_pulls(labels, table, exact),
+            *_gaps(labels, table, mode),
+            *_sampling(labels, drawn),
+        ]
     elif drawn:
         found.append(Finding(drawn[0], None, drawn[1]))
     return found
@@ -85,10 +103,24 @@ def _statuses(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Findin
     if found and isinstance(found.density, Marginal):
         target = found.density.target
         latent = [label for i, label in enumerate(labels) if target.is_latent(i)]
-        exact = found.density.exact(found.best.behind if found.best.behind is not None else found.best.u)
-        how = "exactly, as they are Gaussian" if exact else "by Laplace's approximation, so both are approximate"
+        exact = found.density.exact(
+            found.best.behind if found.best.behind is not None else found.best.u
+        )
+        how = (
+            "exactly, as they are Gaussian"
+            if exact
+            else "by Laplace's approximation, so both are approximate"
+        )
         message = f"The MLE and MAP integrate out {listed(latent, 4)} {how}. Those are listed at their conditional modes."
         yield Finding("latent" if exact else "laplace_approximation", None, message)
+
+
+def in_conflict(loss: Any, parameters: int) -> Any:
+    """Whether likelihood and prior together give up more log density at the MAP than chance explains.
+
+    Under normal theory, twice that loss is the squared distance of the data from the prior's prediction.
+    """
+    return np.isfinite(loss) & (chdtrc(parameters, np.maximum(2 * loss, 0)) < CONFLICT)
 
 
 def _priors(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]:
@@ -102,11 +134,12 @@ def _priors(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]
             yield Finding("point_prior", label, message)
     if mle.found is None or not np.isfinite(mle.log_density - mode.log_density):
         return
-    # Under normal theory this is the squared distance between the prior's prediction and the data.
     shortfall, plain = prior_shortfall(found), mle.found.density
     at_mode = plain.unconstrain(found.density.constrain(found.best.u[None])[0])
-    distance = 2 * (mle.found.best.value - plain.values(np.clip(at_mode, -1e300, 1e300))[0] + shortfall[0])
-    if np.isfinite(distance) and chdtrc(len(shortfall) - 1, distance) < CONFLICT:
+    given_up = (
+        mle.found.best.value - plain.values(np.nan_to_num(at_mode, posinf=40, neginf=-700))[0]
+    )
+    if in_conflict(given_up + shortfall[0], len(shortfall) - 1):
         own = np.zeros(len(target.latent))
         own[~target.latent] = shortfall[1:]
         count = len(target.sources)
@@ -133,7 +166,9 @@ def _pair(first: float, second: float) -> tuple[str, str]:
     return f"{first:.{digits}g}", f"{second:.{digits}g}"
 
 
-def _pulls(labels: list[str], table: dict[str, np.ndarray], exact: Exact | None) -> Iterator[Finding]:
+def _pulls(
+    labels: list[str], table: dict[str, np.ndarray], exact: Exact | None
+) -> Iterator[Finding]:
     pull = table["prior_pull"]
     moved = _worst(pull, SMALL_PULL)
     for i in moved[:MOST_NAMED]:
@@ -157,13 +192,20 @@ def _pulls(labels: list[str], table: dict[str, np.ndarray], exact: Exact | None)
 def pareto_k(mode: Verdict) -> tuple[float, float]:
     """Of the normal at the MAP as a proposal for the posterior: Pareto-k, and its efficiency."""
     found = mode.found
-    if found is None or mode.status != "ok" or found.best.corners.any() or found.density.target.latent.any():
+    if (
+        found is None
+        or mode.status != "ok"
+        or found.best.corners.any()
+        or found.density.target.latent.any()
+    ):
         return np.nan, np.nan
     density, frame = Density(found.density.target, 1.0, True), found.best.peak.whitening()
     density.stretched[:] = 0  # the normal is on the declared scale
     z = np.random.default_rng(0).normal(size=(2000, frame.shape[1]))
     (inputs,), (slopes,) = density.constrain(found.best.u[None])
-    ratios = density.values(density.unconstrain(inputs + z @ frame.T * slopes)) + (z**2).sum(axis=1) / 2
+    ratios = (
+        density.values(density.unconstrain(inputs + z @ frame.T * slopes)) + (z**2).sum(axis=1) / 2
+    )
     weights = np.exp(ratios - ratios.max())
     efficiency = weights.mean() ** 2 / (weights**2).mean()
     if not efficiency < 0.999:  # the weights are equal but for rounding, and have no tail to fit
@@ -187,7 +229,11 @@ def _gaps(labels: list[str], table: dict[str, np.ndarray], mode: Verdict) -> Ite
         else:
             why = "the joint mode is not where this parameter's own posterior peaks"
         at, centre = _pair(table["map"][i], mean)
-        more = f" So are {len(far) - MOST_NAMED:,} more." if i == far[:MOST_NAMED][-1] != far[-1] else ""
+        more = (
+            f" So are {len(far) - MOST_NAMED:,} more."
+            if i == far[:MOST_NAMED][-1] != far[-1]
+            else ""
+        )
         message = f"The MAP of {labels[i]}, {at}, is {abs(gap[i]):.2f} sd from its posterior mean, {centre}: {why}.{more}"
         yield Finding("map_gap", labels[i], message)
     k, efficiency = pareto_k(mode)
@@ -207,7 +253,11 @@ def _sampling(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
     ess, r_hat = posterior.diagnostics[:, :2].min(axis=1), posterior.diagnostics[:, 2]
     if posterior.retried:
         why = "diverged" if "divergences" in posterior.retried else "mixed badly"
-        yield Finding("resampled", None, f"The first run of NUTS {why}, so it ran again with smaller steps and longer tuning.")
+        yield Finding(
+            "resampled",
+            None,
+            f"The first run of NUTS {why}, so it ran again with smaller steps and longer tuning.",
+        )
     if "divergences" in faults:
         yield Finding(
             "divergences",
@@ -221,7 +271,11 @@ def _sampling(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
         yield Finding("r_hat", labels[at], message)
     if "low_ess" in faults:
         at, least = int(np.nanargmin(ess)), LEAST_ESS_PER_CHAIN * len(posterior.values)
-        yield Finding("low_ess", labels[at], f"{labels[at]} has only {ess[at]:.0f} effective draws, below {least}. Ask for more draws.")
+        yield Finding(
+            "low_ess",
+            labels[at],
+            f"{labels[at]} has only {ess[at]:.0f} effective draws, below {least}. Ask for more draws.",
+        )
     if not faults and np.isfinite(ess).any():
         agree = f"R-hat at most {np.nanmax(r_hat):.3f}, " if np.isfinite(r_hat).any() else ""
         message = f"The draws can be trusted: {agree}at least {np.nanmin(ess):,.0f} effective draws, no divergences."

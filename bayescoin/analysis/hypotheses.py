@@ -31,7 +31,9 @@ def test(
     j = target.own_coordinate(label)
     lower, upper = target.natural[:, j] if j >= 0 else (-np.inf, np.inf)
     if not (lower <= null <= upper and np.isfinite(null)):
-        raise InputError(f"The null {null:g} is outside the range of {name!r}, {lower:g} to {upper:g}.")
+        raise InputError(
+            f"The null {null:g} is outside the range of {name!r}, {lower:g} to {upper:g}."
+        )
     classical = {"z": (mle.values[label] - null) / mle.se[label]} | problem.tests(null)
     ratio = chdtrc(1, 2 * np.maximum(profile_at(mle, label, np.array([null]))[0], 0))
     results = {
@@ -46,7 +48,13 @@ def test(
 
 
 def _log_bayes_factor(
-    target: Target, label: int, j: int, null: float, posterior: Posterior, exact: Exact | None, settings: Settings
+    target: Target,
+    label: int,
+    j: int,
+    null: float,
+    posterior: Posterior,
+    exact: Exact | None,
+    settings: Settings,
 ) -> float:
     """Savage and Dickey's ratio: the posterior's density at the null over the prior's."""
     if exact and exact.prior:

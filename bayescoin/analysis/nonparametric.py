@@ -26,7 +26,9 @@ class Curve:
 
     def __call__(self, points: Any) -> np.ndarray:
         points = np.asarray(points, dtype=float)
-        return np.where(np.isnan(points), np.nan, self._at(np.nan_to_num(points).ravel()).reshape(points.shape))
+        return np.where(
+            np.isnan(points), np.nan, self._at(np.nan_to_num(points).ravel()).reshape(points.shape)
+        )
 
 
 def density(
@@ -49,7 +51,9 @@ def density(
     if method == "histogram":
         width, at = _histogram(data, spread, bins)
     elif method == "kernel":
-        width, at = _kernel(data, 0.9 * spread * len(data) ** -0.2 if bandwidth is None else bandwidth)
+        width, at = _kernel(
+            data, 0.9 * spread * len(data) ** -0.2 if bandwidth is None else bandwidth
+        )
     else:
         width, at = _neighbours(data, k)
     margin = 4 * width if method == "kernel" else 0.05 * np.ptp(data)
@@ -59,7 +63,11 @@ def density(
 
 def _histogram(data: np.ndarray, spread: float, bins: int | None) -> tuple[float, Callable]:
     if bins is None:  # Freedman and Diaconis's width, and no fewer bins than Sturges's
-        bins = int(np.clip(np.ptp(data) / (2.7 * spread * len(data) ** (-1 / 3)), np.log2(len(data)) + 1, 1000))
+        bins = int(
+            np.clip(
+                np.ptp(data) / (2.7 * spread * len(data) ** (-1 / 3)), np.log2(len(data)) + 1, 1000
+            )
+        )
     check_count("bins", bins, 1)
     if bins > MOST_BINS:
         raise InputError(f"{bins:,} bins pass the limit of {MOST_BINS:,}.")
@@ -77,12 +85,17 @@ def _kernel(data: np.ndarray, width: float) -> tuple[float, Callable]:
         raise InputError(f"bandwidth must be a positive number, not {width!r}.")
     weights = np.full(len(data), 1 / len(data))
     if len(data) > 5000:  # values within a hundredth of the kernel's width count as one
-        _, cell, counts = np.unique(np.round((data - data[0]) / (width / 100)), return_inverse=True, return_counts=True)
+        _, cell, counts = np.unique(
+            np.round((data - data[0]) / (width / 100)), return_inverse=True, return_counts=True
+        )
         data, weights = data[0] + np.bincount(cell, data - data[0]) / counts, counts / len(data)
 
     def at(x: np.ndarray) -> np.ndarray:
         parts = np.array_split(x, len(x) * len(data) // 2_000_000 + 1)
-        sums = [np.exp(-np.minimum(np.abs(part[:, None] - data) / width, 40) ** 2 / 2) @ weights for part in parts]
+        sums = [
+            np.exp(-(np.minimum(np.abs(part[:, None] - data) / width, 40) ** 2) / 2) @ weights
+            for part in parts
+        ]
         return np.concatenate(sums) / (width * np.sqrt(2 * np.pi))
 
     return width, at
@@ -90,7 +103,10 @@ def _kernel(data: np.ndarray, width: float) -> tuple[float, Callable]:
 
 def _neighbours(data: np.ndarray, k: int | None) -> tuple[float, Callable]:
     if k is None:  # more than any one value's ties, which would be at no distance
-        k = min(len(data), max(round(len(data) ** 0.5), np.unique(data, return_counts=True)[1].max() + 1))
+        k = min(
+            len(data),
+            max(round(len(data) ** 0.5), np.unique(data, return_counts=True)[1].max() + 1),
+        )
     check_count("k", k, 1)
     if k > len(data):
         raise InputError(f"k is {k:,}, and there are only {len(data):,} values.")
@@ -98,7 +114,9 @@ def _neighbours(data: np.ndarray, k: int | None) -> tuple[float, Callable]:
     first, last = data[: len(data) - k + 1], data[k - 1 :]
 
     def at(x: np.ndarray) -> np.ndarray:
-        runs = np.clip(np.searchsorted((first + last) / 2, x) + np.array([[-1], [0]]), 0, len(first) - 1)
+        runs = np.clip(
+            np.searchsorted((first + last) / 2, x) + np.array([[-1], [0]]), 0, len(first) - 1
+        )
         with np.errstate(divide="ignore", over="ignore"):
             return k / (2 * len(data) * np.maximum(x - first[runs], last[runs] - x).min(axis=0))
 

@@ -13,7 +13,9 @@ CELLS = 4_000_000  # rows × draws in memory at once, in each thread
 MANY_ROWS, FEWEST_DRAWS = 20_000, 1000  # past so many distinct rows, the draws are thinned to this
 
 
-def predict(problem: Any, new: Any, points: np.ndarray, draws: np.ndarray, prob: float, seed: int) -> pd.DataFrame:
+def predict(
+    problem: Any, new: Any, points: np.ndarray, draws: np.ndarray, prob: float, seed: int
+) -> pd.DataFrame:
     index, place, models = problem.at(new, CELLS // len(draws))
     if place.max(initial=0) > MANY_ROWS and len(draws) >= 2 * FEWEST_DRAWS:
         draws = draws[:: len(draws) // FEWEST_DRAWS]
@@ -22,9 +24,15 @@ def predict(problem: Any, new: Any, points: np.ndarray, draws: np.ndarray, prob:
     alone = np.isinf(points) & (np.isinf(points).sum(axis=1, keepdims=True) == 1)
     points = problem.variables(np.where(alone, np.copysign(1e150, points), points))
     named = problem.variables(draws)
-    work = (delayed(_summarise)(model, points, named, prob, [seed, k]) for k, model in enumerate(models))
-    parts = Parallel(-1 if len(place) > MANY_ROWS else 1, prefer="threads", pre_dispatch="n_jobs")(work)
-    table = np.vstack([*parts, np.full((1, len(COLUMNS)), np.nan)])  # the last row serves incomplete ones
+    work = (
+        delayed(_summarise)(model, points, named, prob, [seed, k]) for k, model in enumerate(models)
+    )
+    parts = Parallel(-1 if len(place) > MANY_ROWS else 1, prefer="threads", pre_dispatch="n_jobs")(
+        work
+    )
+    table = np.vstack(
+        [*parts, np.full((1, len(COLUMNS)), np.nan)]
+    )  # the last row serves incomplete ones
     return pd.DataFrame(table[place], index, COLUMNS, copy=False)
 
 

@@ -12,16 +12,22 @@ from bayescoin.errors import InputError
 
 
 def _values(tree: Any, group: str) -> np.ndarray:
-    return np.concatenate([x.to_numpy().ravel() for x in tree[group].data_vars.values()]).astype(float)
+    return np.concatenate([x.to_numpy().ravel() for x in tree[group].data_vars.values()]).astype(
+        float
+    )
 
 
 def require_same_data(trees: Mapping[str, Any]) -> None:
     for name, tree in trees.items():
         if "observed_data" not in tree:
-            raise InputError(f"{name!r} does not hold its original rows, so its data cannot be matched.")
+            raise InputError(
+                f"{name!r} does not hold its original rows, so its data cannot be matched."
+            )
     (first, one), *others = trees.items()
     for name, other in others:
-        groups = [group for group in ("observed_data", "constant_data") if group in one and group in other]
+        groups = [
+            group for group in ("observed_data", "constant_data") if group in one and group in other
+        ]
         if not all(np.array_equal(_values(one, group), _values(other, group)) for group in groups):
             sizes = [f"{len(_values(tree, 'observed_data')):,}" for tree in (one, other)]
             raise InputError(
@@ -33,7 +39,10 @@ def require_same_data(trees: Mapping[str, Any]) -> None:
 def _loo(tree: Any) -> Any:
     import arviz
 
-    if len(tree["log_likelihood"].data_vars) != 1 or tree["log_likelihood"].dataset.sizes.get("y_dim_0") == 1:
+    if (
+        len(tree["log_likelihood"].data_vars) != 1
+        or tree["log_likelihood"].dataset.sizes.get("y_dim_0") == 1
+    ):
         raise InputError("LOO needs one observed variable with several rows.")
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # its doubts go into the table's note
@@ -45,7 +54,16 @@ def _loo(tree: Any) -> Any:
 
 def table(models: Mapping[str, tuple[Callable, Callable]]) -> pd.DataFrame:
     """From each model's functions that give its evidence and its tree with pointwise likelihoods."""
-    columns = ["log_evidence", "evidence_se", "bayes_factor", "probability", "elpd_loo", "elpd_se", "elpd_diff", "diff_se"]
+    columns = [
+        "log_evidence",
+        "evidence_se",
+        "bayes_factor",
+        "probability",
+        "elpd_loo",
+        "elpd_se",
+        "elpd_diff",
+        "diff_se",
+    ]
     out = pd.DataFrame(np.nan, pd.Index(list(models), name="model"), columns)
     notes: dict[str, list[str]] = {name: [] for name in models}
     pointwise = {}
@@ -59,14 +77,22 @@ def table(models: Mapping[str, tuple[Callable, Callable]]) -> pd.DataFrame:
         except InputError as error:
             notes[name].append(str(error))
             continue
-        out.loc[name, ["elpd_loo", "elpd_se"]], pointwise[name] = (loo.elpd, loo.se), loo.elpd_i.to_numpy().ravel()
+        out.loc[name, ["elpd_loo", "elpd_se"]], pointwise[name] = (
+            (loo.elpd, loo.se),
+            loo.elpd_i.to_numpy().ravel(),
+        )
         if bad := int((loo.pareto_k > loo.good_k).sum()):
-            notes[name].append(f"LOO is unreliable at {bad:,} rows (Pareto-k above {loo.good_k:.2f}).")
+            notes[name].append(
+                f"LOO is unreliable at {bad:,} rows (Pareto-k above {loo.good_k:.2f})."
+            )
     if complete := out["log_evidence"].notna().all():
         out["probability"] = softmax(out["log_evidence"].to_numpy())
     out["bayes_factor"] = np.exp(out["log_evidence"] - out["log_evidence"].max())
     for name, terms in pointwise.items():
         difference = terms - pointwise[out["elpd_loo"].idxmax()]
-        out.loc[name, ["elpd_diff", "diff_se"]] = difference.sum(), np.sqrt(len(terms) * difference.var())
+        out.loc[name, ["elpd_diff", "diff_se"]] = (
+            difference.sum(),
+            np.sqrt(len(terms) * difference.var()),
+        )
     out["note"] = [" ".join(notes[name]) for name in models]
     return out.sort_values("log_evidence" if complete else "elpd_loo", ascending=False)

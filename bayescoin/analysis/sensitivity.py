@@ -20,8 +20,12 @@ def path(problem: Any, mle: Verdict, mode: Verdict, posterior: Posterior | None)
     if why := problem.obstacle or problem.target.no_mle:
         raise InputError(why)
     known = {0.0: mle, 1.0: mode}
-    rows = [(known.get(power) or maximise(problem.target, power, True, mode)).values for power in POWERS]
-    table = pd.DataFrame(rows, pd.Index(POWERS, name="power"), pd.Index(problem.labels, name="parameter"))
+    rows = [
+        (known.get(power) or maximise(problem.target, power, True, mode)).values for power in POWERS
+    ]
+    table = pd.DataFrame(
+        rows, pd.Index(POWERS, name="power"), pd.Index(problem.labels, name="parameter")
+    )
     if posterior is not None:
         table.attrs["psense"] = _power_scaling(problem, posterior)
     return table
@@ -39,8 +43,13 @@ def _power_scaling(problem: Any, posterior: Posterior) -> dict[str, dict[str, An
     draws = (draws - draws.mean(axis=(0, 1))) / draws.std(axis=(0, 1))
     found = {}
     for group, density in (("prior", prior), ("likelihood", likelihood)):
-        totals = density.values(np.nan_to_num(density.unconstrain(inputs), posinf=36.0, neginf=-700.0)).reshape(shape)
-        groups = {"posterior": {"x": (("chain", "draw", "label"), draws)}, f"log_{group}": {"total": (("chain", "draw"), totals)}}
+        totals = density.values(
+            np.nan_to_num(density.unconstrain(inputs), posinf=36.0, neginf=-700.0)
+        ).reshape(shape)
+        groups = {
+            "posterior": {"x": (("chain", "draw", "label"), draws)},
+            f"log_{group}": {"total": (("chain", "draw"), totals)},
+        }
         found[group] = np.zeros(len(moving))
         if len(moving) and np.ptp(totals) > 1e-9:
             with warnings.catch_warnings():
@@ -48,7 +57,11 @@ def _power_scaling(problem: Any, posterior: Posterior) -> dict[str, dict[str, An
                 tree = xr.DataTree.from_dict({name: xr.Dataset(x) for name, x in groups.items()})
                 found[group] = psense(tree, group=group)["x"].to_numpy()
     return {
-        problem.labels[i]: {"prior": float(a), "likelihood": float(b), "diagnosis": _diagnosis(a, b)}
+        problem.labels[i]: {
+            "prior": float(a),
+            "likelihood": float(b),
+            "diagnosis": _diagnosis(a, b),
+        }
         for i, a, b in zip(moving, found["prior"], found["likelihood"], strict=True)
     }
 
@@ -56,4 +69,6 @@ def _power_scaling(problem: Any, posterior: Posterior) -> dict[str, dict[str, An
 def _diagnosis(prior: float, likelihood: float) -> str:
     if prior < 0.05:
         return "the prior hardly matters"
-    return "both matter: possible conflict" if likelihood >= 0.05 else "strong prior, weak likelihood"
+    return (
+        "both matter: possible conflict" if likelihood >= 0.05 else "strong prior, weak likelihood"
+    )

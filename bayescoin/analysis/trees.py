@@ -33,7 +33,11 @@ def _coordinate(labels: Sequence[Any]) -> np.ndarray:
     if isinstance(labels, range):
         return np.arange(len(labels))
     array = np.array(labels)
-    return array if array.ndim == 1 and array.dtype.kind in "iufUM" else np.array([str(x) for x in labels])
+    return (
+        array
+        if array.ndim == 1 and array.dtype.kind in "iufUM"
+        else np.array([str(x) for x in labels])
+    )
 
 
 def _by_block(problem: Any, values: np.ndarray) -> dict[Block, np.ndarray]:
@@ -44,10 +48,14 @@ def posterior_tree(problem: Any, posterior: Posterior, settings: Settings) -> xr
     shape, flat = posterior.values.shape[:2], posterior.flat
     groups = {
         "posterior": dataset(_by_block(problem, flat.copy()) | problem.derived(flat), shape),
-        "sample_stats": dataset({Block(name): x.flatten() for name, x in posterior.stats.items()}, shape),
+        "sample_stats": dataset(
+            {Block(name): x.flatten() for name, x in posterior.stats.items()}, shape
+        ),
     }
     groups["posterior"].attrs["seed"] = str(settings.seed)
-    return xr.DataTree.from_dict(groups | {name: dataset(x) for name, x in problem.observed().items()})
+    return xr.DataTree.from_dict(
+        groups | {name: dataset(x) for name, x in problem.observed().items()}
+    )
 
 
 def with_groups(
@@ -63,21 +71,31 @@ def with_groups(
             values = problem.log_prior(flat)
         elif group == "prior":
             if not problem.target.proper:
-                raise InputError("An improper prior, or one with a Potential, has no draws. Give proper priors.")
-            values = forward.from_prior(problem.pymc(), [x.name for x in problem.blocks], 1000, seed)
+                raise InputError(
+                    "An improper prior, or one with a Potential, has no draws. Give proper priors."
+                )
+            values = forward.from_prior(
+                problem.pymc(), [x.name for x in problem.blocks], 1000, seed
+            )
             values = problem.within_range(values)
         else:
             values = _pointwise(group, problem, flat, sum(x.size for x in observed.values()), seed)
         named = {blocks.get(name) or _unnamed(name, x): x for name, x in values.items()}
-        tree[group] = dataset(named, (1, len(next(iter(values.values())))) if group == "prior" else shape)
+        tree[group] = dataset(
+            named, (1, len(next(iter(values.values())))) if group == "prior" else shape
+        )
     return tree
 
 
 def _unnamed(name: str, x: np.ndarray) -> Block:
-    return Block(name, {f"{name}_dim_{axis}": range(length) for axis, length in enumerate(x.shape[1:])})
+    return Block(
+        name, {f"{name}_dim_{axis}": range(length) for axis, length in enumerate(x.shape[1:])}
+    )
 
 
-def _pointwise(group: str, problem: Any, flat: np.ndarray, size: int, seed: int) -> dict[str, np.ndarray]:
+def _pointwise(
+    group: str, problem: Any, flat: np.ndarray, size: int, seed: int
+) -> dict[str, np.ndarray]:
     if size * len(flat) > MOST_POINTWISE:
         raise InputError(
             f"{group} for {size:,} rows and {len(flat):,} draws passes the limit of "
@@ -86,7 +104,11 @@ def _pointwise(group: str, problem: Any, flat: np.ndarray, size: int, seed: int)
     model, out, step = problem.pymc(), {}, max(1, 10_000_000 // max(size, 1))
     for at in range(0, len(flat), step):
         draws = problem.variables(flat[at : at + step])
-        part = forward.log_likelihood(model, draws) if group == "log_likelihood" else forward.simulated(model, draws, [seed, at])
+        part = (
+            forward.log_likelihood(model, draws)
+            if group == "log_likelihood"
+            else forward.simulated(model, draws, [seed, at])
+        )
         for name, x in part.items():
             if name not in out:
                 out[name] = np.empty((len(flat), *x.shape[1:]), x.dtype)

@@ -19,7 +19,9 @@ def _along(density: Density, u: np.ndarray, j: int, places: np.ndarray) -> np.nd
     return np.where(np.isfinite(values), np.nan_to_num(slopes[:, j]), back)
 
 
-def _summit(density: Density, u: np.ndarray, j: int, scale: float, level: float = 0.0) -> tuple[float, float] | None:
+def _summit(
+    density: Density, u: np.ndarray, j: int, scale: float, level: float = 0.0
+) -> tuple[float, float] | None:
     """Neighbouring places between which the slope in coordinate j falls through `level`."""
     spread = scale * 4.0 ** np.arange(-6, 3 if density.bent[j] else 12)
     places = u[j] + np.concatenate([-spread[::-1], [0], spread])
@@ -41,9 +43,13 @@ def _summit(density: Density, u: np.ndarray, j: int, scale: float, level: float 
 def _corner(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[int, bool]:
     """KINK or WALL where the slope jumps at u[j], else 0; and whether it turns downhill there."""
     gap = max(8 * density.grain(u)[j], 1e-15 * scale)
-    before, after, wider, widest = scale * _along(density, u, j, u[j] + gap * np.array([-1, 1, -64, 64]))
+    before, after, wider, widest = scale * _along(
+        density, u, j, u[j] + gap * np.array([-1, 1, -64, 64])
+    )
     jump = before - after > max(0.5 * (wider - widest), 1e-2 if density.bent[j] else 1e-9)
-    return WALL if np.isinf([before, after]).any() else KINK * int(jump), before > 1e-9 > -1e-9 > after
+    return WALL if np.isinf([before, after]).any() else KINK * int(
+        jump
+    ), before > 1e-9 > -1e-9 > after
 
 
 def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,7 +102,12 @@ def ascend(
         held, (u, marks) = marks, _sweep(density, peak.u, free)
         if (marks < 0).any():
             return replace(peak, state="stuck"), marks
-        if (marks == held).all() and peak.state == "top" and (attempt or marks.any()) and _close(u, peak, marks):
+        if (
+            (marks == held).all()
+            and peak.state == "top"
+            and (attempt or marks.any())
+            and _close(u, peak, marks)
+        ):
             return peak, marks
         before, peak = peak.value, climb(density, u, free[marks[free] == 0])
         if peak.state == "escaped" or (not marks.any() and (_smooth(density, peak) or attempt > 2)):
@@ -108,10 +119,14 @@ def ascend(
 
 def _smooth(density: Density, peak: Peak) -> bool:
     """Across a kink the curvature is far above the calibrated one; near a wall a column is cut short."""
-    if peak.state != "top" or peak.hessian.diagonal().max(initial=0) > 10 * max(1, 1e-6 * abs(peak.value)):
+    if peak.state != "top" or peak.hessian.diagonal().max(initial=0) > 10 * max(
+        1, 1e-6 * abs(peak.value)
+    ):
         return False
     soft = 2 * peak.frame[:, peak.soft & ~peak.singular].T
-    return not len(soft) or np.isfinite(density.values(peak.u + np.concatenate([soft, -soft]))).all()
+    return (
+        not len(soft) or np.isfinite(density.values(peak.u + np.concatenate([soft, -soft]))).all()
+    )
 
 
 def _close(u: np.ndarray, peak: Peak, marks: np.ndarray) -> bool:

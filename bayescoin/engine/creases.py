@@ -43,7 +43,9 @@ def jumps(density: Density, u: np.ndarray, frame: np.ndarray) -> np.ndarray | No
         if not np.isfinite(values).all():
             return None
         slopes = np.vstack([slopes, more @ frame])
-        weights = nnls(np.vstack([slopes.T, np.ones(len(slopes))]), np.eye(count + 1)[-1], maxiter=10_000)[0]
+        weights = nnls(
+            np.vstack([slopes.T, np.ones(len(slopes))]), np.eye(count + 1)[-1], maxiter=10_000
+        )[0]
         uphill = weights @ slopes
         if np.linalg.norm(uphill) < 1e-6:
             return np.ptp(slopes, axis=0) > 1e-5

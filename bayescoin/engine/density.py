@@ -75,4 +75,6 @@ class Density:
     def grain(self, u: np.ndarray) -> np.ndarray:
         """The least change in each coordinate that floating point lets the model see."""
         inputs, slopes = self.constrain(u[None])
-        return np.maximum(np.spacing(np.abs(u)), np.spacing(np.abs(inputs[0])) / (slopes[0] + 1e-300))
+        return np.maximum(
+            np.spacing(np.abs(u)), np.spacing(np.abs(inputs[0])) / (slopes[0] + 1e-300)
+        )

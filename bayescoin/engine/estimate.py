@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ import pandas as pd
 from bayescoin.engine.corners import KINK, WALL
 from bayescoin.engine.density import Density
 from bayescoin.engine.laplace import Marginal
-from bayescoin.engine.newton import Peak, climb, differences
 from bayescoin.engine.limits import Optimum
+from bayescoin.engine.newton import Peak, climb, differences
 from bayescoin.engine.search import Found
 from bayescoin.errors import check_probability, listed
 
@@ -99,13 +99,6 @@ def _refined(density: Density, peak: Peak) -> np.ndarray:
     return frame @ (axes / np.sqrt(scales)) @ axes.T
 
 
-def _beta_or_normal_mode(given: Any) -> np.ndarray:
-    if given.dist.name != "beta":
-        return given.args[0] + 0 * given.args[1]
-    above, below = (np.maximum(shape - 1, 0) for shape in given.args)
-    return above / (above + below)
-
-
 def reported(density: Density, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every labelled value at each point, latents at their modes, and those latents' own sds."""
     target, own = density.target, np.zeros_like(points)
@@ -120,7 +113,7 @@ def reported(density: Density, points: np.ndarray) -> tuple[np.ndarray, np.ndarr
     own = np.where(target.coordinate >= 0, (own * slopes)[:, target.coordinate], 0.0)
     if target.hidden:
         given = target.hidden[1](values)
-        return np.hstack([values, _beta_or_normal_mode(given)]), np.hstack([own, given.std()])
+        return np.hstack([values, given.mode()]), np.hstack([own, given.marginal().std()])
     return values, own
 
 
@@ -166,8 +159,12 @@ def judge(found: Found) -> Verdict:
     for move in best.ridges:
         ridge |= by_label(move != 0)
         if not plain:
-            other = reported(density, (u + move / max(1.0, np.abs(move[density.bent]).max(initial=0)))[None])
-            ridge |= (np.abs(other[0][0] - values) > 1e-6 * np.abs(values)) & ~by_label(~target.latent)
+            other = reported(
+                density, (u + move / max(1.0, np.abs(move[density.bent]).max(initial=0)))[None]
+            )
+            ridge |= (np.abs(other[0][0] - values) > 1e-6 * np.abs(values)) & ~by_label(
+                ~target.latent
+            )
     ends = np.where(runs > 0, by_label(density.upper), by_label(density.lower))
     values = np.where(runs != 0, ends, np.where(corners == WALL, _tidy(values, 15), values))
     edge = (runs != 0) | (corners == WALL)
@@ -202,7 +199,9 @@ def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.n
         elif abs(last[i]) < 0.1 * abs(far[i]) or last[i] == 0 != near[i]:
             values[i], edge[i] = 0.0, True
         else:
-            tied = bool(i and abs(last[i] - last[i - 1]) < 0.1 * abs(near[i] - near[i - 1]) and last[i - 1])
+            tied = bool(
+                i and abs(last[i] - last[i - 1]) < 0.1 * abs(near[i] - near[i - 1]) and last[i - 1]
+            )
             whole = abs(abs(last[i]) - 1) < 1e-12 and near[i] != last[i]
             values[i], edge[i] = np.sign(last[i]) if whole else values[i - tied], tied or whole
     if not edge.any():  # the edge is a joint one, such as a singular covariance
@@ -216,10 +215,14 @@ def _explain(
     density = found.density
     target, labels = density.target, np.array(density.target.labels)
     curve = "posterior density" if density.prior else "likelihood"
-    remedy = "Use a prior that falls away there" if density.prior else "Use the MAP under a proper prior"
+    remedy = (
+        "Use a prior that falls away there" if density.prior else "Use the MAP under a proper prior"
+    )
 
     def places(mask: np.ndarray, link: str = "=") -> str:
-        return listed(f"{n} {link} {v:.6g}" for n, v in zip(labels[mask], values[mask], strict=True))
+        return listed(
+            f"{n} {link} {v:.6g}" for n, v in zip(labels[mask], values[mask], strict=True)
+        )
 
     infinite, parts = edge & np.isinf(values), []
     if found.best.unbounded:
@@ -243,15 +246,21 @@ def _explain(
         parts.append(("not_identified", ridge, text))
     if (bound := edge & ~infinite).any() and not found.best.unbounded:
         text = f"The maximum is on the edge of the range, at {places(bound)}."
-        at = target.coordinate[bound[: len(target.coordinate)] & (corners[: len(target.coordinate)] != WALL)]
+        at = target.coordinate[
+            bound[: len(target.coordinate)] & (corners[: len(target.coordinate)] != WALL)
+        ]
         if len(at) and (target.bounded_by_prior or _narrowed(density, values[bound], at)):
             text += " The prior's support set that bound; widen it if the data may lie beyond."
-        parts.append(("boundary", bound, text + " There is no standard error there: use interval()."))
+        parts.append(
+            ("boundary", bound, text + " There is no standard error there: use interval().")
+        )
     if not parts:
         parts.append(("ok", edge, "A verified maximum."))
     notes = []
     if (corners == KINK).any():
-        notes.append(f"It lies on a kink at {places(corners == KINK)}, which has no standard error.")
+        notes.append(
+            f"It lies on a kink at {places(corners == KINK)}, which has no standard error."
+        )
     if found.rivals:
         notes.append(f"It is the best of {len(found.rivals) + 1} separate optima that were found.")
     return parts[0][0], parts[0][1], " ".join([*(part[2] for part in parts), *notes])

@@ -19,16 +19,21 @@ from bayescoin.engine import graphs
 
 Draws = Mapping[str, np.ndarray]  # a variable's name -> its values, draws first
 
-_STABLE = RewriteDatabaseQuery(include=["canonicalize", "stabilize", "local_check_parameter_to_ninf_switch"])
+_STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 
 
-def _run(model: Any, draws: Draws, outputs: Sequence[Variable], optimizer: Any = None) -> list[np.ndarray]:
+def _run(
+    model: Any, draws: Draws, outputs: Sequence[Variable], rewrites: Any = ()
+) -> list[np.ndarray]:
     """Graphs with no randomness left in them, at every draw."""
     count = len(next(iter(draws.values())))
     with graphs.BUILDING:
-        batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in _used(model, draws, outputs)}
+        batches = {
+            x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape))
+            for x in _used(model, draws, outputs)
+        }
         batched = vectorize_graph(list(outputs), batches)
-        function = graphs.interpreted(list(batches.values()), batched, optimizer)
+        function = graphs.interpreted(list(batches.values()), batched, rewrites)
     results = function(*(np.asarray(draws[x.name], dtype=x.dtype) for x in batches))
     return [
         np.broadcast_to(result, (count, *result.shape)) if result.ndim == x.ndim else result
@@ -42,7 +47,9 @@ def _used(model: Any, draws: Draws, outputs: Sequence[Variable]) -> list[Variabl
     return [x for x in named if x in needed]
 
 
-def _each(model: Any, draws: Draws, variables: Sequence[Variable], make: Callable, **options: Any) -> dict:
+def _each(
+    model: Any, draws: Draws, variables: Sequence[Variable], make: Callable, **options: Any
+) -> dict:
     with graphs.BUILDING:
         outputs = [make(x) for x in variables]
     values = _run(model, draws, outputs, **options) if outputs else []
@@ -60,16 +67,18 @@ def log_likelihood(model: Any, draws: Draws) -> dict[str, np.ndarray]:
         logp = pm.logp(_given_data(model, rv), model.rvs_to_values[rv], warn_rvs=False)
         return graphs.widened(logp, [model[name] for name in draws])
 
-    return _each(model, draws, model.observed_RVs, pointwise, optimizer=_STABLE)
+    return _each(model, draws, model.observed_RVs, pointwise, rewrites=_STABLE)
 
 
-def log_prior(model: Any, draws: Draws, potentials: Sequence[Variable] = ()) -> dict[str, np.ndarray]:
+def log_prior(
+    model: Any, draws: Draws, potentials: Sequence[Variable] = ()
+) -> dict[str, np.ndarray]:
     def term(x: Variable) -> Variable:
         logp = x if x in potentials else pm.logp(x, x, warn_rvs=False)
         return graphs.widened(logp, [model[name] for name in draws])
 
     terms = [*(rv for rv in model.free_RVs if rv.name in draws), *potentials]
-    return _each(model, draws, terms, term, optimizer=_STABLE)
+    return _each(model, draws, terms, term, rewrites=_STABLE)
 
 
 def expected(model: Any, draws: Draws) -> dict[str, np.ndarray]:
@@ -82,15 +91,28 @@ def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
     observed, rng = model.observed_RVs, np.random.default_rng(seed)
     named = [model[name] for name in draws]
     above = ancestors([x for rv in observed for x in rv.owner.inputs], blockers=named)
-    chained = any(x.owner and isinstance(x.owner.op, RNGConsumerOp) and x not in named for x in above)
-    if chained or not all(isinstance(rv.owner.op, RandomVariable) and not rv.owner.op.ndim_supp for rv in observed):
+    chained = any(
+        x.owner and isinstance(x.owner.op, RNGConsumerOp) and x not in named for x in above
+    )
+    if chained or not all(
+        isinstance(rv.owner.op, RandomVariable) and not rv.owner.op.ndim_supp for rv in observed
+    ):
         return _one_by_one(model, draws, int(rng.integers(2**31)))
     out = {}
     for rv in observed:
         op, value = rv.owner.op, model.rvs_to_values[rv]
         size = op.size_param(rv.owner)
-        shape, *arguments = _run(model, draws, [size if isinstance(size.type, pt.TensorType) else value.shape, *op.dist_params(rv.owner)])
-        out[rv.name] = np.asarray(op.rng_fn(rng, *arguments, (len(shape), *shape[0].tolist())), dtype=rv.dtype)
+        shape, *arguments = _run(
+            model,
+            draws,
+            [
+                size if isinstance(size.type, pt.TensorType) else value.shape,
+                *op.dist_params(rv.owner),
+            ],
+        )
+        out[rv.name] = np.asarray(
+            op.rng_fn(rng, *arguments, (len(shape), *shape[0].tolist())), dtype=rv.dtype
+        )
     return out
 
 
@@ -100,7 +122,12 @@ def _one_by_one(model: Any, draws: Draws, seed: int) -> dict[str, np.ndarray]:
     with graphs.BUILDING:
         inputs = {x: x.type() for x in _used(model, draws, observed)}
         outputs = replace_rng_nodes(clone_replace(observed, inputs))
-        function = pm.compile(list(inputs.values()), outputs, random_seed=seed, mode=Mode("py", RewriteDatabaseQuery(include=[])))
+        function = pm.compile(
+            list(inputs.values()),
+            outputs,
+            random_seed=seed,
+            mode=Mode("py", RewriteDatabaseQuery(include=[])),
+        )
     rows = zip(*(np.asarray(draws[x.name], dtype=x.dtype) for x in inputs), strict=True)
     columns = zip(*(function(*row) for row in rows), strict=True)
     return {rv.name: np.array(column) for rv, column in zip(observed, columns, strict=True)}
@@ -119,5 +146,7 @@ def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
 
 def from_prior(model: Any, names: Sequence[str], count: int, seed: int) -> dict[str, np.ndarray]:
     with graphs.BUILDING:
-        values = pm.draw([model[name] for name in names], count, random_seed=seed, mode="FAST_COMPILE")
+        values = pm.draw(
+            [model[name] for name in names], count, random_seed=seed, mode="FAST_COMPILE"
+        )
     return dict(zip(names, values, strict=True))

@@ -8,8 +8,8 @@ from scipy import sparse
 from bayescoin.engine.corners import WALL
 from bayescoin.engine.density import Density
 from bayescoin.engine.laplace import Marginal, density_for
-from bayescoin.engine.newton import Peak, climb, scales
 from bayescoin.engine.limits import Optimum
+from bayescoin.engine.newton import Peak, climb, scales
 from bayescoin.engine.optimum import optimise
 from bayescoin.engine.search import Found, feasible
 from bayescoin.engine.target import Target
@@ -62,7 +62,11 @@ def _improper(density: Density, top: Optimum, start: np.ndarray, free: np.ndarra
 
 def _nearly_normal(density: Density, centre: np.ndarray, frame: np.ndarray) -> bool:
     z = 1.5 * np.random.default_rng(0).normal(size=(32, frame.shape[1]))
-    return not z.size or np.std(density.values(centre + z @ frame.T) + (z**2).sum(axis=1) / 2) < 0.7 * z.shape[1] ** 0.5
+    return (
+        not z.size
+        or np.std(density.values(centre + z @ frame.T) + (z**2).sum(axis=1) / 2)
+        < 0.7 * z.shape[1] ** 0.5
+    )
 
 
 def _inside_walls(found: Found) -> Target:
@@ -85,7 +89,9 @@ def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Geom
         target = _inside_walls(found)
         at = found.density.constrain(found.best.u[None])[0][0]
         inputs = np.where(found.best.runs != 0, target.centre, at)
-        frame = found.best.peak.frame if found.best.regular and not found.best.corners.any() else None
+        frame = (
+            found.best.peak.frame if found.best.regular and not found.best.corners.any() else None
+        )
     joint = Density(target, 1.0, True, likelihood)
     density = density_for(target, 1.0, True) if target.latent.any() else joint
     free = np.flatnonzero(joint.free & ~target.latent)
@@ -109,7 +115,9 @@ def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Geom
     others = np.setdiff1d(free, whitened)
     columns = [peak.whitening() if usable else np.zeros((joint.size, 0))]
     if len(others):
-        columns.append(np.minimum(scales(density, centre, others), np.where(joint.bent, 1, np.inf)[:, None]))
+        columns.append(
+            np.minimum(scales(density, centre, others), np.where(joint.bent, 1, np.inf)[:, None])
+        )
     whole = sparse.coo_array(np.hstack(columns))
     if isinstance(density, Marginal):
         _, (centre,), (sd,) = density.integrate(centre[None])

@@ -11,9 +11,11 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Constant, Variable, clone
 from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar.basic import Cast
 from pytensor.scalar.math import GammaLn
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
@@ -27,18 +29,35 @@ def wide(dtype: str) -> str:
     return "float64" if dtype.startswith("float") else "int64" if "int" in dtype else dtype
 
 
+def second(first: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.broadcast_arrays(first, other)[1].copy()
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+# PyTensor would run these two an element at a time.
+_ON_NUMPY = {
+    op: Elemwise(op.scalar_op, nfunc_spec=(f"{__name__}.{name}", op.scalar_op.nin, 1))
+    for name, op in (("second", pt.second), ("softplus", pt.softplus))
+}
+
+
 def interpreted(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], optimizer: Any = None, **options: Any
+    inputs: Sequence[Variable], outputs: Sequence[Variable], rewrites: Sequence[str] = ()
 ) -> Callable[..., list[np.ndarray]]:
     """The graph as a function that runs on NumPy, ready in milliseconds."""
     with BUILDING:
+        if rewrites:
+            inputs, outputs = clone(list(inputs), list(outputs))
+            outputs = rewrite_graph(outputs, include=rewrites)
         function = pytensor.function(
             list(inputs),
-            list(outputs),
-            mode=Mode(linker="py", optimizer=optimizer),
+            rebuild(outputs, {}, swap=_ON_NUMPY),
+            mode=Mode(linker="py", optimizer=None),
             on_unused_input="ignore",
             accept_inplace=True,
-            **options,
         )
     lock = threading.Lock()
 
@@ -54,13 +73,13 @@ def evaluate(outputs: Sequence[Any]) -> list[np.ndarray]:
     outputs = [pt.as_tensor_variable(output) for output in outputs]
     if all(isinstance(output, Constant) for output in outputs):
         return [output.data for output in outputs]
-    return interpreted([], rebuild(outputs, {}))()
+    return interpreted([], outputs)()
 
 
 def rebuild(
-    outputs: Sequence[Variable], new: dict[Variable, Variable], skip: Any = ()
+    outputs: Sequence[Variable], new: dict[Variable, Variable], skip: Any = (), swap: Any = ()
 ) -> list[Variable]:
-    """A copy in 64-bit arithmetic, with variables replaced and the assertions `skip` left out.
+    """A copy in 64-bit arithmetic, with variables replaced, assertions skipped and ops swapped.
 
     PyTensor stores 100 as an int8, so that Beta(100, 100) overflows on adding its arguments.
     """
@@ -70,6 +89,9 @@ def rebuild(
         if isinstance(node.op, skip):
             new[node.outputs[0]] = inputs[0]
             continue
+        if isinstance(getattr(node.op, "scalar_op", None), Cast):  # PyMC casts counts to 32 bits
+            new[node.outputs[0]] = inputs[0].astype(wide(node.outputs[0].dtype))
+            continue
         if isinstance(node.op, Elemwise):
             inputs = [x.astype(wide(x.dtype)) for x in inputs]
         elif isinstance(node.op, HasInnerGraph):
@@ -77,8 +99,11 @@ def rebuild(
                 x if x.type == old.type else old.type.filter_variable(x.astype(old.dtype))
                 for x, old in zip(inputs, node.inputs, strict=True)
             ]
-        if any(x is not old for x, old in zip(inputs, node.inputs, strict=True)):
-            for old, fresh in zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True):
+        op = swap[node.op] if isinstance(node.op, Elemwise) and node.op in swap else node.op
+        if op is not node.op or any(
+            x is not old for x, old in zip(inputs, node.inputs, strict=True)
+        ):
+            for old, fresh in zip(node.outputs, op.make_node(*inputs).outputs, strict=True):
                 new.setdefault(old, fresh)
     return [new.get(output, output) for output in outputs]
 

@@ -7,20 +7,25 @@ skips the gradient, the rewrites and the compiler alike.
 import hashlib
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 from numba import types
 from pytensor.graph.basic import Variable
+from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.link.numba.cache import compile_numba_function_src
 
 from bayescoin.engine import native
 from bayescoin.engine.graphs import fingerprint
 
+_RECIPE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 _KERNELS: dict[str, Any] = {}
 
 
@@ -30,11 +35,17 @@ def compile_kernel(
     """A C function of four addresses: `table`, the terms' weights, the point, and the gradient."""
     uses = [[x for x in parameters if x in set(ancestors([term]))] for term in terms]
     source = _source(parameters, numbers, uses)
-    identity = [fingerprint([*parameters, *numbers], terms), source, native.SOURCE]
+    identity = [fingerprint([*parameters, *numbers], terms), source, native.SOURCE, _RECIPE]
     identity += [pm.__version__, pytensor.__version__, numba.__version__]
     key = hashlib.sha256("".join(identity).encode()).hexdigest()
     if key not in _KERNELS:
-        scope = {"__name__": __name__, "np": np, "carray": numba.carray, "native": native, "add": _add}
+        scope = {
+            "__name__": __name__,
+            "np": np,
+            "carray": numba.carray,
+            "native": native,
+            "add": _add,
+        }
         function = compile_numba_function_src(source, "kernel", scope)
         signature = types.float64(*[types.int64] * 4)
         with warnings.catch_warnings():
@@ -64,9 +75,14 @@ def _differentiate(
     from pymc.pytensorf import rewrite_pregrad
     from pytensor.link.numba.dispatch import numba_funcify
 
+    # A Bernoulli row needs the log-probability of its own outcome only, which halves its cost.
+    one_softplus = PatternNodeRewriter(
+        (pt.switch, "case", (pt.neg, (pt.softplus, "a")), (pt.neg, (pt.softplus, "b"))),
+        (pt.neg, (pt.softplus, (pt.switch, "case", "a", "b"))),
+    )
     outputs = []
     for term, used in zip(terms, uses, strict=True):
-        term = rewrite_pregrad(term)
+        term = rewrite_graph(rewrite_pregrad(term), include=(), custom_rewrite=in2out(one_softplus))
         slopes = pytensor.grad(term, used, disconnected_inputs="ignore") if used else []
         outputs += [term, *(slope.ravel() if slope.ndim else slope for slope in slopes)]
     function = pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
@@ -104,6 +120,8 @@ def _source(
         lines += [f"    if w[{k}] != 0:", f"        value += w[{k}] * out[{at}].item()"]
         for i, x in enumerate(used, at + 1):
             vector = f"add(g, {place[x]}, w[{k}], out[{i}])"
-            lines.append(" " * 8 + (vector if x.ndim else f"g[{place[x]}] += w[{k}] * out[{i}].item()"))
+            lines.append(
+                " " * 8 + (vector if x.ndim else f"g[{place[x]}] += w[{k}] * out[{i}].item()")
+            )
         at += 1 + len(used)
     return "\n".join([*lines, "    return value"])

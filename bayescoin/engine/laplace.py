@@ -120,7 +120,9 @@ class Marginal(Density):
         (value,), (point,), (sd,) = self.integrate(u[None])
         if np.isfinite(value):
             self.mode, self.sd = point[self.inner], sd
-            self.steps = np.minimum(scales(self, u, self.outer).T, np.where(self.bent, 1, np.inf)) * 1e-4
+            self.steps = (
+                np.minimum(scales(self, u, self.outer).T, np.where(self.bent, 1, np.inf)) * 1e-4
+            )
 
     def complete(self, u: np.ndarray) -> np.ndarray:
         return self.integrate(u[None])[1][0]

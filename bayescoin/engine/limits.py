@@ -49,7 +49,9 @@ def shifted(density: Density, peak: Peak, move: np.ndarray) -> Peak:
 
 def moved(peak: Peak, move: np.ndarray, threshold: float = 1e-2) -> np.ndarray:
     """The move, less the parts that are small beside what the peak leaves uncertain."""
-    return np.where(np.abs(move) > threshold * np.abs(peak.frame).max(axis=1, initial=0.0), move, 0.0)
+    return np.where(
+        np.abs(move) > threshold * np.abs(peak.frame).max(axis=1, initial=0.0), move, 0.0
+    )
 
 
 class _Probe:
@@ -85,7 +87,9 @@ class _Probe:
         held = self.top.free[self.top.soft]
         ways = np.zeros((8, self.density.size))
         ways[:, held] = np.sign(np.random.default_rng(0).normal(size=(8, len(held))))
-        points = self.firm.u + (10.0 ** np.arange(-6, 2)[:, None, None] * ways).reshape(-1, self.density.size)
+        points = self.firm.u + (10.0 ** np.arange(-6, 2)[:, None, None] * ways).reshape(
+            -1, self.density.size
+        )
         if (values := self.density.values(points)).max() > self.firm.value + 1e-3 + self.noise:
             raise NotOver(points[values.argmax()])
 
@@ -106,7 +110,9 @@ class _Probe:
                 return "run", np.sign(travel) * column  # so far out that nothing nearby differs
             return "ridge", moved(firm, there.u - firm.u, 1e-5)
         shares = (1 / 30, -1 / 30) if top.hessian[k, k] > 1e-11 else (1 / 30, -1 / 30, 1e-4)
-        level = [other for drop, other in (self.fall(share * column) for share in shares) if not drop]
+        level = [
+            other for drop, other in (self.fall(share * column) for share in shares) if not drop
+        ]
         if level and top.hessian[k, k] < (1e-7 if one_sided and abs(travel) < 2 else 1e-11):
             return "ridge" if one_sided else "plateau", moved(firm, level[0].u - firm.u, 1e-7)
         return ("run", out * column) if min(ahead, back) <= 0 else ("peak", column)
@@ -124,10 +130,17 @@ class _Probe:
             length = np.abs(way[held] / top.frame[held, soft]).max()
             bare = np.zeros(len(way))
             bare[held] = way[held]
-            stretch = min(max(1.0, 1 / length), REACH / np.abs(bare[density.bent]).max(initial=1e-300))
-            moves = stretch * np.array([np.where(np.isin(np.arange(len(way)), firm.free), way, bare), bare])
+            stretch = min(
+                max(1.0, 1 / length), REACH / np.abs(bare[density.bent]).max(initial=1e-300)
+            )
+            moves = stretch * np.array(
+                [np.where(np.isin(np.arange(len(way)), firm.free), way, bare), bare]
+            )
             move = moves[density.values(firm.u + moves).argmax()]
-            if length > 0.02 and max(self.fall(move)[0], self.fall(3 * move)[0]) <= 0 < self.fall(-0.9 * move)[0]:
+            if (
+                length > 0.02
+                and max(self.fall(move)[0], self.fall(3 * move)[0]) <= 0 < self.fall(-0.9 * move)[0]
+            ):
                 return move
         return None
 
@@ -141,13 +154,20 @@ def classify(density: Density, found: Optimum) -> Optimum:
     kinds = {k: probe.alone(k) for k in soft}
     push = sum((move for kind, move in kinds.values() if kind == "run"), np.zeros(density.size))
     closed = [k for k, (kind, _) in kinds.items() if kind in ("plateau", "peak")]
-    if (closed or (len(soft) > 1 and push.any() and probe.fall(push)[0] > 0)) and (joint := probe.together()) is not None:
+    if (closed or (len(soft) > 1 and push.any() and probe.fall(push)[0] > 0)) and (
+        joint := probe.together()
+    ) is not None:
         push, kinds = joint, {k: x for k, x in kinds.items() if k not in closed}
     ridges = [move for kind, move in kinds.values() if kind in ("ridge", "plateau")]
     hollow = [k for k, (kind, _) in kinds.items() if kind == "peak"]
     if hollow and not push.any():  # a true maximum, only flatter than a parabola
-        peak = climb(density, firm.u, np.sort([*firm.free, *top.free[hollow]]).astype(int), enough=0.0)
-        if peak.state != "top" or (np.abs(peak.u - firm.u) > 0.2 * np.abs(top.frame).max(axis=1)).any():
+        peak = climb(
+            density, firm.u, np.sort([*firm.free, *top.free[hollow]]).astype(int), enough=0.0
+        )
+        if (
+            peak.state != "top"
+            or (np.abs(peak.u - firm.u) > 0.2 * np.abs(top.frame).max(axis=1)).any()
+        ):
             return replace(found, failure=TOO_FLAT)
         return replace(found, peak=peak, ridges=ridges)
     if not push.any():
@@ -159,7 +179,9 @@ def classify(density: Density, found: Optimum) -> Optimum:
     if drop > 0 or (np.abs(push).max() < 0.1 and not push[~density.bent].any()):
         return replace(found, failure=TOO_FLAT)
     for share in (0.3, 0.6, 0.9):  # a long step may have jumped over a maximum onto the flat beyond
-        probe.fall(-share * probe.way_in * np.isin(np.arange(density.size), top.free[soft]) * (push != 0))
+        probe.fall(
+            -share * probe.way_in * np.isin(np.arange(density.size), top.free[soft]) * (push != 0)
+        )
     # The value is taken from before the push unless it truly rose: the noise grows out there.
     further = replace(further, value=further.value if drop else firm.value)
     runs = np.sign(moved(firm, further.u - firm.u))

@@ -22,7 +22,9 @@ FLOATS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
 SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
 # A context is an array of addresses and counts, in this order.
-KERNEL, TABLE, SIZE, WEIGHTS, LOWER, UPPER, JACOBIAN, CENTRE, ENTRIES, ROWS, COLUMNS, FRAME = range(12)
+KERNEL, TABLE, SIZE, WEIGHTS, LOWER, UPPER, JACOBIAN, CENTRE, ENTRIES, ROWS, COLUMNS, FRAME = range(
+    12
+)
 
 
 def _caster(target: Any) -> Any:
@@ -82,7 +84,11 @@ def _bound(u: float, lower: float, upper: float) -> tuple[float, float, float]:
 @inner
 def _point(context: Any, at: int, out: int) -> float:
     n, u, slope = context[SIZE], floats(at), floats(out)
-    lower, upper, jacobian = floats(context[LOWER]), floats(context[UPPER]), floats(context[JACOBIAN])
+    lower, upper, jacobian = (
+        floats(context[LOWER]),
+        floats(context[UPPER]),
+        floats(context[JACOBIAN]),
+    )
     scratch = _stack(3 * n)
     x = floats(scratch)
     for i in range(n):

@@ -119,7 +119,9 @@ def roughness(density: Density, u: np.ndarray, free: np.ndarray) -> float:
     grain = np.where(density.bent[free], np.minimum(grain, 1e-7), grain)
     points[:, free] += np.outer([0, -3, 3, 17, -61, 230, -870, 1700, 3100], grain)
     values, slopes = density(points)
-    errors = np.abs(values - values[0] - ((points - u) * np.nan_to_num(slopes + slopes[0])).sum(axis=1) / 2)
+    errors = np.abs(
+        values - values[0] - ((points - u) * np.nan_to_num(slopes + slopes[0])).sum(axis=1) / 2
+    )
     return float(errors[np.isfinite(errors)].max(initial=0.0))
 
 
@@ -132,7 +134,9 @@ def _eliminate(hessian: np.ndarray, doubt: np.ndarray) -> np.ndarray:
     for j in range(len(hessian) - 1):
         pivot, row = rest[j, j], rest[j, j + 1 :].copy()
         if abs(pivot) > doubt[j]:
-            ratio = np.where(row**2 <= 4 * np.abs(pivot * hessian.diagonal()[j + 1 :]), row / pivot, 0)
+            ratio = np.where(
+                row**2 <= 4 * np.abs(pivot * hessian.diagonal()[j + 1 :]), row / pivot, 0
+            )
             turn[:, j + 1 :] -= np.outer(turn[:, j], ratio)
             rest[:, j + 1 :] -= np.outer(rest[:, j], ratio)
             rest[j + 1 :] -= np.outer(ratio, rest[j])
@@ -171,7 +175,11 @@ def _advance(
     shares = shares[shares <= min(room, 16 if rise > 1 else 2)]
     values = density.values(u + shares[:, None] * move)
     best = values.argmax()
-    return (u + shares[best] * move, shares[best] / min(1.0, room)) if values[best] > value else (u, 0.0)
+    return (
+        (u + shares[best] * move, shares[best] / min(1.0, room))
+        if values[best] > value
+        else (u, 0.0)
+    )
 
 
 @dataclass
@@ -191,10 +199,17 @@ class _Shape:
 
 
 def _measure(
-    density: Density, u: np.ndarray, value: float, gradient: np.ndarray, free: np.ndarray, last: _Shape
+    density: Density,
+    u: np.ndarray,
+    value: float,
+    gradient: np.ndarray,
+    free: np.ndarray,
+    last: _Shape,
 ) -> _Shape | None:
     unit, grain, own = _unit(value), density.grain(u), (free, np.arange(len(free)))
-    factor, bends = calibrate(density, u, value, last.frame, reach(density, last.frame, last.precision / unit**0.5))
+    factor, bends = calibrate(
+        density, u, value, last.frame, reach(density, last.frame, last.precision / unit**0.5)
+    )
     frame = last.frame * factor
     # A step must stand clear of rounding, yet be short where the density is not quadratic.
     width = np.abs(frame.T) @ last.precision / unit**0.5
@@ -223,12 +238,20 @@ def _measure(
     raw[void] = raw[:, void] = 0.0
     turn = _eliminate(raw, doubt)
     frame, hessian = frame @ turn, turn.T @ raw @ turn
-    unknown = ((before > 0.01 * unit) | (doubt > 0.01 * unit)) & (np.abs(hessian.diagonal()) < doubt) & ~void
+    unknown = (
+        ((before > 0.01 * unit) | (doubt > 0.01 * unit))
+        & (np.abs(hessian.diagonal()) < doubt)
+        & ~void
+    )
     left = np.abs(hessian.diagonal()) / before
-    loose = np.where(unknown, 1e3, np.where((left < 0.3) & (before > 0.01 * unit) & ~void, left**-0.5, 1.0))
+    loose = np.where(
+        unknown, 1e3, np.where((left < 0.3) & (before > 0.01 * unit) & ~void, left**-0.5, 1.0)
+    )
     blur = float(grain @ precision) / unit**0.5
     noise = max(blur, EPSILON * width[~singular].max(initial=0.0))
-    return _Shape(frame, hessian, gradient @ frame, precision, grain, singular, unknown, loose, blur, noise)
+    return _Shape(
+        frame, hessian, gradient @ frame, precision, grain, singular, unknown, loose, blur, noise
+    )
 
 
 @np.errstate(all="ignore")
@@ -245,13 +268,35 @@ def climb(
     origin, count = u, len(free)
     if frame is None:
         frame = np.zeros((len(u), count))
-        frame[free, np.arange(count)] = np.where(density.bent[free], 0.3, 1 + 1e-3 * np.abs(u[free]))
+        frame[free, np.arange(count)] = np.where(
+            density.bent[free], 0.3, 1 + 1e-3 * np.abs(u[free])
+        )
     none = np.zeros(count, dtype=bool)
-    shape = _Shape(frame, np.eye(count), np.zeros(count), *np.zeros((2, len(u))), none, none, np.ones(count), 0.0, 0.0)
+    shape = _Shape(
+        frame,
+        np.eye(count),
+        np.zeros(count),
+        *np.zeros((2, len(u))),
+        none,
+        none,
+        np.ones(count),
+        0.0,
+        0.0,
+    )
     last, stalls = np.inf, 0
 
     def peak(state: State, escape: tuple[int, float] = (0, 0.0)) -> Peak:
-        return Peak(u, float(value), state, free, shape.frame, shape.hessian, shape.singular, shape.noise, escape)
+        return Peak(
+            u,
+            float(value),
+            state,
+            free,
+            shape.frame,
+            shape.hessian,
+            shape.singular,
+            shape.noise,
+            escape,
+        )
 
     for _ in range(patience):
         density.focus(u)
@@ -268,8 +313,14 @@ def climb(
             return peak("escaped", escape)
 
         soft, unknown = np.abs(shape.hessian.diagonal()) < SOFT, shape.unknown.any()
-        rests = max(enough, 100 * roughness(density, u, free)) if (soft & ~shape.singular).any() else 0.0
-        active = ~(shape.unknown | shape.singular | (soft & (np.abs(shape.slope) <= min(rests, 0.01))))
+        rests = (
+            max(enough, 100 * roughness(density, u, free))
+            if (soft & ~shape.singular).any()
+            else 0.0
+        )
+        active = ~(
+            shape.unknown | shape.singular | (soft & (np.abs(shape.slope) <= min(rests, 0.01)))
+        )
         move = np.zeros(count)
         if active.any():
             move[active] = _direction(shape.hessian[active][:, active], shape.slope[active])
@@ -300,7 +351,12 @@ def climb(
 
 
 def _escaping(
-    density: Density, u: np.ndarray, origin: np.ndarray, free: np.ndarray, gradient: np.ndarray, shape: _Shape
+    density: Density,
+    u: np.ndarray,
+    origin: np.ndarray,
+    free: np.ndarray,
+    gradient: np.ndarray,
+    shape: _Shape,
 ) -> tuple[int, float] | None:
     """A log-like coordinate that has run out of floating point on its way to a bound."""
     bent = free[density.bent[free]]

@@ -43,14 +43,24 @@ def _on_creases(density: Density, found: Optimum, free: np.ndarray) -> Optimum:
         u = creases.dilate(density, u, frame)
         sharp = creases.jumps(density, u, frame)
     if sharp is None or not (peak := climb(density, u, free[~sharp])).regular:
-        return replace(found, failure="it met a corner or wall that moves with several parameters at once")
+        return replace(
+            found, failure="it met a corner or wall that moves with several parameters at once"
+        )
     corners = np.zeros(len(u), dtype=int)
     corners[free[sharp]] = KINK
     # A level top shows as other ends of the same height.
     ends = [creases.dilate(density, u + frame @ np.cos(k * (1.0 + free)), frame) for k in (1, 2, 3)]
-    level = [end - u for end in ends if density.values(end[None])[0] > peak.value - 1e-10 * (1 + abs(peak.value))]
-    ridges = [np.where(np.abs(move) > 1e-4 * np.abs(frame).max(axis=1), move, 0.0) for move in level]
-    return replace(found, peak=peak, corners=corners, ridges=[move for move in ridges if move.any()])
+    level = [
+        end - u
+        for end in ends
+        if density.values(end[None])[0] > peak.value - 1e-10 * (1 + abs(peak.value))
+    ]
+    ridges = [
+        np.where(np.abs(move) > 1e-4 * np.abs(frame).max(axis=1), move, 0.0) for move in level
+    ]
+    return replace(
+        found, peak=peak, corners=corners, ridges=[move for move in ridges if move.any()]
+    )
 
 
 def _escaped(density: Density, found: Optimum, start: np.ndarray, free: np.ndarray) -> Optimum:

@@ -23,7 +23,9 @@ def prior_shortfall(found: Found) -> np.ndarray:
     return np.maximum(np.nan_to_num(values[1:] - values[0], posinf=0.0), 0.0)
 
 
-def maximise(target: Target, prior: float, quick: bool = False, near: Verdict | None = None) -> Verdict:
+def maximise(
+    target: Target, prior: float, quick: bool = False, near: Verdict | None = None
+) -> Verdict:
     """The verdict on the mode with the prior raised to this power. `near` lends its frame."""
     if not prior and target.no_mle:
         return failed(len(target.labels), target.no_mle)
@@ -35,7 +37,13 @@ def maximise(target: Target, prior: float, quick: bool = False, near: Verdict | 
             f"limit of {MOST_COUPLED} for integrating them out. Rely on the posterior.",
         )
     frame = None
-    if quick and near and near.found and near.status == "ok" and (target.support == target.natural).all():
+    if (
+        quick
+        and near
+        and near.found
+        and near.status == "ok"
+        and (target.support == target.natural).all()
+    ):
         peak = near.found.best.peak
         frame = peak.frame if len(peak.free) == density.size else None
     found = search(density, target.starts, quick=quick, frame=frame)

@@ -65,7 +65,10 @@ def _labelled(target: Target, chains: Chains, seed: int) -> Posterior:
     if target.hidden:
         rng = np.random.default_rng([seed, 1])
         pieces = np.array_split(values, len(values) // 500 + 1)
-        latents = [target.hidden[1](piece).rvs(random_state=rng).reshape(len(piece), -1) for piece in pieces]
+        latents = [
+            target.hidden[1](piece).marginal().rvs(random_state=rng).reshape(len(piece), -1)
+            for piece in pieces
+        ]
         values = np.hstack([values, np.vstack(latents)])
     values = values.reshape(*chains.inputs.shape[:2], -1)
     return Posterior(values, chains.inputs, chains.stats, diagnose(values))

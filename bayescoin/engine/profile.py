@@ -28,7 +28,9 @@ class _Tethered(Density):
         x = self.base.declared(around)[:, self.label].reshape(len(points), -1)
         pull, count = (x[:, 0] - self.goal) / self.slack, len(self.nudges)
         turn = (x[:, 1 : count + 1] - x[:, count + 1 :]) @ self.nudges / 2e-10
-        return np.nan_to_num(values - pull**2 / 2, nan=-np.inf), slopes - (pull / self.slack)[:, None] * turn
+        return np.nan_to_num(values - pull**2 / 2, nan=-np.inf), slopes - (pull / self.slack)[
+            :, None
+        ] * turn
 
 
 def _restart(found: Found) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +80,9 @@ def profile_at(verdict: Verdict, label: int, places: np.ndarray) -> np.ndarray:
     coordinates = density.unconstrain(inputs)[:, j]
     if density.bounded[j]:  # on the edge itself, come as close as floating point allows
         edges = np.abs([density.lower[j], density.upper[j]])
-        coordinates = np.clip(coordinates, -30.0 if edges[0] else -80.0, 30.0 if edges[1] < np.inf else 80.0)
+        coordinates = np.clip(
+            coordinates, -30.0 if edges[0] else -80.0, 30.0 if edges[1] < np.inf else 80.0
+        )
     profile = held(found, j)
     return np.array([np.inf if np.isnan(c) else found.best.value - profile(c) for c in coordinates])
 
@@ -107,7 +111,7 @@ def intervals(verdict: Verdict, prob: float) -> np.ndarray:
             out[label] = [limit(verdict, found, label, side, z) for side in (-1, 1)]
     if target.hidden:
         known = len(target.sources)
-        ends = target.hidden[1](found.density.declared(found.best.u[None])).support()
+        ends = target.hidden[1](found.density.declared(found.best.u[None])).marginal().support()
         out[known:] = np.clip(out[known:], ends[0].T, ends[1].T)
     return out
 
@@ -122,8 +126,12 @@ def _direct_limit(verdict: Verdict, found: Found, label: int, side: int, z: floa
     if best.runs[j] == side or not density.free[j]:
         return verdict.values[label]
     profile, u = held(found, j), best.u.copy()
-    scale = np.linalg.norm(best.peak.whitening()[j]) or (0.5 if density.bent[j] else 1e-3 * abs(u[j]) or 1e-3)
-    step, most = (min(1.1 * z * scale, 4), 200) if density.bent[j] else (1.1 * z * scale, 1e14 * scale)
+    scale = np.linalg.norm(best.peak.whitening()[j]) or (
+        0.5 if density.bent[j] else 1e-3 * abs(u[j]) or 1e-3
+    )
+    step, most = (
+        (min(1.1 * z * scale, 4), 200) if density.bent[j] else (1.1 * z * scale, 1e14 * scale)
+    )
     u[j] = _crossing(lambda place: _excess(found, profile(place), z), u[j], side * step, most)
     return density.constrain(u[None])[0][0, j]
 
@@ -137,7 +145,9 @@ def _tangled_limit(verdict: Verdict, found: Found, label: int, side: int, z: flo
     def point(goal: float) -> tuple[float, float]:
         return tethered(found, label, goal, scale / 30)
 
-    goal = _crossing(lambda goal: _excess(found, point(goal)[1], z), value, side * z * scale, 50 * scale)
+    goal = _crossing(
+        lambda goal: _excess(found, point(goal)[1], z), value, side * z * scale, 50 * scale
+    )
     if np.isfinite(goal):
         return point(goal)[0]
     far, further = (point(value + side * times * scale)[0] for times in (25, 50))

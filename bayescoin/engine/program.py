@@ -93,7 +93,9 @@ class Program:
             if self._weights is not None and owner in model.observed_RVs:
                 logp = self._weights * logp
             sums[owner in self._prior].append(pt.sum(logp))
-        terms = [sum(parts[1:], parts[0]) if parts else pt.constant(np.float64(0)) for parts in sums]
+        terms = [
+            sum(parts[1:], parts[0]) if parts else pt.constant(np.float64(0)) for parts in sums
+        ]
         return terms if self._checked else graphs.rebuild(terms, {}, skip=CheckParameterValue)
 
     @cached_property

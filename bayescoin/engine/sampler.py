@@ -36,7 +36,9 @@ class Settings:
             check_count("tune", self.tune, 1)
         accept = self.target_accept
         if accept is not None and not (isinstance(accept, float) and 0 < accept < 1):
-            raise InputError(f"target_accept must lie between 0 and 1, such as 0.9, not {accept!r}.")
+            raise InputError(
+                f"target_accept must lie between 0 and 1, such as 0.9, not {accept!r}."
+            )
 
     def check_size(self, parameters: int) -> None:
         if self.draws * self.chains * (parameters + len(STATS)) > MOST_VALUES:
@@ -54,7 +56,9 @@ def settings_of(
     target_accept: float | None = None,
 ) -> Settings:
     """With no seed given one is drawn, so that every fit can be repeated."""
-    return Settings(draws, chains, secrets.randbelow(2**31) if seed is None else seed, tune, target_accept)
+    return Settings(
+        draws, chains, secrets.randbelow(2**31) if seed is None else seed, tune, target_accept
+    )
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,7 @@ class Chains:
 
 
 @contextmanager
-def progress_bar(
-    what: str, total: float, wanted: bool | None
-) -> Iterator[Callable[[float], None]]:
+def progress_bar(what: str, total: float, wanted: bool | None) -> Iterator[Callable[[float], None]]:
     """A function to call with the work done. Unless asked for, quick work shows no bar."""
     asked = wanted
     if wanted is None:
@@ -101,7 +103,8 @@ def sample(
         return Chains(inputs, {"diverging": np.zeros(shape, dtype=bool)})
     arrays = [*(np.array(x, dtype=np.int64) for x in frame.coords), np.array(frame.data)]
     context = np.array(
-        [*density.context, centre.ctypes.data, frame.nnz, *(x.ctypes.data for x in arrays)], np.int64
+        [*density.context, centre.ctypes.data, frame.nnz, *(x.ctypes.data for x in arrays)],
+        np.int64,
     )
     model = nutpie.compile_pymc.CompiledPyMCModel(
         dims={},
@@ -130,9 +133,9 @@ def sample(
         cores=cores,
         target_accept=settings.target_accept or (0.8 if geometry.round else 0.9),
         progress_bar=False,
-        progress_callback=None if progress is False else (
-            lambda chains: done.__setitem__(0, sum(chain.finished_draws for chain in chains))
-        ),
+        progress_callback=None
+        if progress is False
+        else (lambda chains: done.__setitem__(0, sum(chain.finished_draws for chain in chains))),
         return_raw_trace=True,
         blocking=False,  # blocking, nutpie would answer Ctrl-C with the draws so far
     )
@@ -161,4 +164,6 @@ def _column(batch: Any, name: str) -> np.ndarray:
     import pyarrow
 
     column = pyarrow.array(batch.column(name))
-    return (column.flatten() if hasattr(column, "flatten") else column).to_numpy(zero_copy_only=False)
+    return (column.flatten() if hasattr(column, "flatten") else column).to_numpy(
+        zero_copy_only=False
+    )

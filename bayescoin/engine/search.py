@@ -12,8 +12,8 @@ from pytensor.graph.op import Op
 
 from bayescoin.engine.density import Density
 from bayescoin.engine.graphs import BUILDING
-from bayescoin.engine.newton import scales
 from bayescoin.engine.limits import Optimum
+from bayescoin.engine.newton import scales
 from bayescoin.engine.optimum import optimise
 from bayescoin.startup import library
 
@@ -83,7 +83,11 @@ def _scattered(density: Density, start: np.ndarray, best: np.ndarray, free: np.n
     count = density.target.extra_starts
     points = np.tile(start, (count, 1))
     size = np.maximum(np.abs(start), np.abs(np.nan_to_num(best)))
-    width = np.where(density.bent, 1.5, np.where(size > 0, size, np.minimum(3 * scales(density, best, free).sum(axis=1), 1)))[free]
+    width = np.where(
+        density.bent,
+        1.5,
+        np.where(size > 0, size, np.minimum(3 * scales(density, best, free).sum(axis=1), 1)),
+    )[free]
     spread = np.resize([1.0, 0.3, 1.0, 3.0], (count, 1))
     points[:, free] += spread * width * np.random.default_rng(1).normal(size=(count, len(free)))
     points[:1] = np.where(density.bent, best, -best)
@@ -125,14 +129,21 @@ def search(
     tries += [optimise(density, other, free) for other in others]
 
     # A start far along a ridge has lost its digits, and takes the rounding for an exact fit.
-    sound = [x for x in tries if not x.failure and not (x.unbounded and x.ridges and tries[0].ridges and not tries[0].unbounded)]
+    sound = [
+        x
+        for x in tries
+        if not x.failure
+        and not (x.unbounded and x.ridges and tries[0].ridges and not tries[0].unbounded)
+    ]
     if density.target.spikes:
         sound = [x for x in sound if not x.unbounded] or sound
     if not sound:
         return Found(density, tries[0], [])
     best = sound[0]
     for other in sound[1:]:  # a tie goes to the earlier start
-        margin = 1e-6 if best.regular and other.regular else 1e-3 + 10 * other.peak.blur  # limits are found through noise
+        margin = (
+            1e-6 if best.regular and other.regular else 1e-3 + 10 * other.peak.blur
+        )  # limits are found through noise
         best = other if other.value > best.value + margin + 1e-12 * abs(best.value) else best
     stalled = max((x.peak.value for x in tries if x.failure), default=-np.inf)
     if stalled > best.value + 1e-3 and not best.runs.any() and not density.target.spikes:

@@ -64,8 +64,8 @@ class Target:
     spikes: bool = False  # a mixture: unbounded peaks exist and are never the answer
     bounded_by_prior: bool = False  # the prior's support is the only range known
     no_mle: str = ""  # why the flat-prior variant cannot be derived
-    # Latents that the program has integrated out exactly: their block, and their SciPy
-    # distribution given rows of the other parameters.
+    # Latents that the program has integrated out exactly: their block, and their closed
+    # form given rows of the other parameters.
     hidden: tuple[Block, Callable[[np.ndarray], Any]] | None = None
 
     @property

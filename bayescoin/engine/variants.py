@@ -36,15 +36,28 @@ class Roles:
         self.model = model
         names = {rv.name: rv for rv in model.free_RVs}
         marks = {term.name: term for term in model.potentials}
-        for kind, given, valid in (("free variable", latent, names), ("Potential", potentials, marks)):
+        for kind, given, valid in (
+            ("free variable", latent, names),
+            ("Potential", potentials, marks),
+        ):
             for name in given:
                 if name not in valid:
                     raise unknown(kind, name, valid)
         above = {x: set(parents(x, model)) for x in [*model.basic_RVs, *model.potentials]}
         used = set().union(*above.values())
         # PyMC makes missing data free variables. Missing responses integrate to one: leave them out.
-        missing = [rv for name, rv in names.items() if name.endswith("_unobserved") and name.removesuffix("_unobserved") in model.named_vars]
-        self.ignored = [rv for rv in missing if rv not in used and not rv.owner.op.ndim_supp and "Partial" not in type(rv.owner.op).__name__]
+        missing = [
+            rv
+            for name, rv in names.items()
+            if name.endswith("_unobserved") and name.removesuffix("_unobserved") in model.named_vars
+        ]
+        self.ignored = [
+            rv
+            for rv in missing
+            if rv not in used
+            and not rv.owner.op.ndim_supp
+            and "Partial" not in type(rv.owner.op).__name__
+        ]
         self.free = [rv for rv in model.free_RVs if rv not in self.ignored]
         self.unmarked = [name for name in marks if name not in potentials]
         prior_terms = [marks[name] for name, role in potentials.items() if role == "prior"]
@@ -57,7 +70,9 @@ class Roles:
         self.latent = [rv for rv in self.free if rv in [*below, *named, *missing]]
         self.prior = [rv for rv in self.free if rv not in self.latent] + prior_terms
         self.pinned = [rv for rv in self.free if isinstance(rv.owner.op, DiracDeltaRV)]
-        self.discrete = [rv.name for rv in self.free if "float" not in rv.dtype and rv not in self.pinned]
+        self.discrete = [
+            rv.name for rv in self.free if "float" not in rv.dtype and rv not in self.pinned
+        ]
         self.flat = [rv.name for rv in self.free if isinstance(rv.owner.op, FlatRV | HalfFlatRV)]
         if not self.free:
             raise InputError("The model has no free variables, so there is nothing to estimate.")
@@ -79,11 +94,15 @@ def block(model: Any, x: Variable, shape: tuple[int, ...]) -> Block:
     for axis, (dim, length) in enumerate(itertools.zip_longest(dims, shape)):
         labels = model.coords.get(dim)
         dim = f"{x.name}_dim_{axis}" if dim is None or dim in coords else dim
-        coords[dim] = list(labels) if labels is not None and len(labels) == length else list(range(length))
+        coords[dim] = (
+            list(labels) if labels is not None and len(labels) == length else list(range(length))
+        )
     return Block(x.name, coords)
 
 
-def _starts(model: Any, free: list[Variable], transforms: dict, initvals: Mapping) -> list[np.ndarray]:
+def _starts(
+    model: Any, free: list[Variable], transforms: dict, initvals: Mapping
+) -> list[np.ndarray]:
     """The kernel's inputs at PyMC's initial point."""
     everything = dict.fromkeys(model.free_RVs) | transforms
     points = make_initial_point_expression(
@@ -110,13 +129,19 @@ def target_of(roles: Roles, blocks: list[Block], cells: int) -> Target:
     """The model as it stands: later changes to its data do not reach the target."""
     model, free = roles.model, roles.free
     program = Program(model, roles.prior, ignore=roles.ignored)
-    initvals = {rv: x for rv, x in model.rvs_to_initial_values.items() if not isinstance(x, str | None)}
+    initvals = {
+        rv: x for rv, x in model.rvs_to_initial_values.items() if not isinstance(x, str | None)
+    }
     centre = _starts(model, free, program.transforms, {})
     start = _starts(model, free, program.transforms, initvals) if initvals else centre
-    ends = graphs.evaluate([end for rv in free for end in program.intervals[rv] or (-np.inf, np.inf)])
+    ends = graphs.evaluate(
+        [end for rv in free for end in program.intervals[rv] or (-np.inf, np.inf)]
+    )
 
     def spread(per_variable: list) -> np.ndarray:
-        return _flat([np.broadcast_to(x, like.shape) for x, like in zip(per_variable, centre, strict=True)])
+        return _flat(
+            [np.broadcast_to(x, like.shape) for x, like in zip(per_variable, centre, strict=True)]
+        )
 
     natural = np.array([spread(ends[0::2]), spread(ends[1::2])])
     latent = spread([rv in roles.latent for rv in free]) > 0
@@ -142,7 +167,9 @@ def target_of(roles: Roles, blocks: list[Block], cells: int) -> Target:
         [_flat(start)],
         _flat(centre),
         latent,
-        proper=not roles.flat and not set(model.potentials) & set(roles.prior) and not roles.unmarked,
+        proper=not roles.flat
+        and not set(model.potentials) & set(roles.prior)
+        and not roles.unmarked,
         log_mass=None if unnormalised else float,
         extra_starts=1 if latent.any() else 10 if work < 2e5 else 3 if work < 2e7 else 1,
         spikes=any("Mixture" in op for op in ops),

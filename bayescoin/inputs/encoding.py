@@ -19,7 +19,10 @@ class Encoding:
 
     def extended(self, other: "Encoding") -> "Encoding":
         """This one with the other's new levels at the end, so that no term changes its meaning."""
-        levels = {k: list(dict.fromkeys([*old, *other.levels.get(k, [])])) for k, old in self.levels.items()}
+        levels = {
+            k: list(dict.fromkeys([*old, *other.levels.get(k, [])]))
+            for k, old in self.levels.items()
+        }
         return Encoding(levels, self.orders, self.state)
 
 
@@ -44,7 +47,9 @@ def labels(values: pd.Series) -> pd.Series:
 
 def of_column(name: str, values: pd.Series) -> Encoding:
     values = labels(values)
-    order = values.cat.categories.tolist() if isinstance(values.dtype, pd.CategoricalDtype) else None
+    order = (
+        values.cat.categories.tolist() if isinstance(values.dtype, pd.CategoricalDtype) else None
+    )
     return Encoding({name: ordered(values.unique(), order)}, {} if order is None else {name: order})
 
 

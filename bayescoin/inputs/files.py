@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,7 +35,9 @@ def _reading(path: Path) -> Iterator[None]:
         lines = [line for line in str(error).splitlines() if line.strip()]
         cause = " ".join(lines[:3])[:240]
         if "unicode" in str(error).lower() or "encod" in " ".join(lines[:4]).lower():
-            cause = "it is not UTF-8 text. Save it so, or pass --encoding, such as cp1252 or utf-16."
+            cause = (
+                "it is not UTF-8 text. Save it so, or pass --encoding, such as cp1252 or utf-16."
+            )
         raise InputError(f"{path.name} cannot be read: {cause}") from None
 
 
@@ -60,13 +61,21 @@ class File:
         if decimal not in (None, ".", ","):
             raise InputError(f"--decimal is '.' or ',', not {decimal!r}.")
         self.path, self.labels = path, labels
-        self.wanted, self.cells, self.separator, self.skip = {_key(x): x for x in wanted}, None, ",", 0
+        self.wanted, self.cells, self.separator, self.skip = (
+            {_key(x): x for x in wanted},
+            None,
+            ",",
+            0,
+        )
         self.parquet = path.suffix.lower() in (".parquet", ".pq")
         self.size = path.stat().st_size
         with _reading(path):
             names = self._open_parquet() if self.parquet else self._open_text(decimal, sheet)
         self.places = list(range(len(names)))
-        self.names = [x if x in wanted or self.wanted.get(_key(x)) in names else self.wanted.get(_key(x), x) for x in names]
+        self.names = [
+            x if x in wanted or self.wanted.get(_key(x)) in names else self.wanted.get(_key(x), x)
+            for x in names
+        ]
 
     @property
     def columns(self) -> list[str]:
@@ -99,12 +108,18 @@ class File:
         if header is not None:
             self.skip = header + 1
             names = [" ".join(str(x).split()) for x in top.iloc[header].fillna("")]
-        elif used.sum() == 1 and not any(top[x].str.contains("[,;|]").any() for x in top.columns[used]):
+        elif used.sum() == 1 and not any(
+            top[x].str.contains("[,;|]").any() for x in top.columns[used]
+        ):
             names = ["value" if filled else "" for filled in used]
         else:
-            raise InputError(f"{self.path.name} has no row that names all its columns. Add one above the data.")
+            raise InputError(
+                f"{self.path.name} has no row that names all its columns. Add one above the data."
+            )
         names = names[: max(i for i, name in enumerate(names) if name) + 1]
-        self.marks = spelling.decimal_marks(top.iloc[self.skip : SAMPLE, : len(names)], self.separator, decimal)
+        self.marks = spelling.decimal_marks(
+            top.iloc[self.skip : SAMPLE, : len(names)], self.separator, decimal
+        )
         return names
 
     def _top(self) -> pd.DataFrame:
@@ -115,7 +130,10 @@ class File:
             lines = file.read(1 << 20).splitlines()
         tried, failure = [], None
         for separator in "\t;|,":
-            self.separator, self.width = separator, 2 + max(line.count(separator.encode()) for line in lines)
+            self.separator, self.width = (
+                separator,
+                2 + max(line.count(separator.encode()) for line in lines),
+            )
             if self.width > 2 or separator == "\t":
                 try:
                     top = next(self._batches(SAMPLE), pd.DataFrame())
@@ -123,15 +141,24 @@ class File:
                     failure = error
                     continue
                 header = self._header(top)
-                tried.append((0 if header is None else top.iloc[header].count(), separator, self.width, top))
-        count, self.separator, self.width, top = max(tried, key=lambda x: x[0], default=(0, ",", 0, None))
+                tried.append(
+                    (0 if header is None else top.iloc[header].count(), separator, self.width, top)
+                )
+        count, self.separator, self.width, top = max(
+            tried, key=lambda x: x[0], default=(0, ",", 0, None)
+        )
         if failure and count <= 1:
             raise failure
         return top
 
     def _header(self, top: pd.DataFrame) -> int | None:
         """The row of names: the first with all that are wanted, else the first that spans the table."""
-        head = top.iloc[:60].astype("str").apply(lambda text: text.str.strip().replace("", None)).dropna(how="all")
+        head = (
+            top.iloc[:60]
+            .astype("str")
+            .apply(lambda text: text.str.strip().replace("", None))
+            .dropna(how="all")
+        )
         for at, *row in head.itertuples():
             if self.wanted and set(self.wanted) <= {_key(x) for x in row}:
                 return at
@@ -139,10 +166,18 @@ class File:
             return None
         filled = head.notna().to_numpy()
         count, last = filled.sum(axis=1), (filled * np.arange(filled.shape[1])).max(axis=1)
-        typical, end = (np.quantile(x, 0.7, method="higher" if len(x) < 4 else "lower") for x in (count, last))
-        if typical == 1 and count[0] != np.count_nonzero(filled.any(axis=0)) or not (count > 1).any():
+        typical, end = (
+            np.quantile(x, 0.7, method="higher" if len(x) < 4 else "lower") for x in (count, last)
+        )
+        if (
+            (typical == 1
+            and count[0] != np.count_nonzero(filled.any(axis=0)))
+            or not (count > 1).any()
+        ):
             text = head.iloc[:, end].dropna()
-            outcomes = text.str.lower().isin(tables.OUTCOMES) & text.str.lower().duplicated(keep=False)
+            outcomes = text.str.lower().isin(tables.OUTCOMES) & text.str.lower().duplicated(
+                keep=False
+            )
             words = text[~(spelling.is_number(text) | outcomes).cummax()]
             return None if not len(words) else words.index[-1 if len(words) < len(text) else 0]
         spanning = head[(last >= end) & (2 * count >= typical) & (count > (typical > 2))]
@@ -156,19 +191,32 @@ class File:
         with CalamineWorkbook.from_path(self.path) as book:
             if name is not None and name not in book.sheet_names:
                 raise unknown("sheet", name, book.sheet_names)
-            cells = {x: book.get_sheet_by_name(x, load_merged_cells=False).to_python() for x in ([name] if name else book.sheet_names)}
+            cells = {
+                x: book.get_sheet_by_name(x, load_merged_cells=False).to_python()
+                for x in ([name] if name else book.sheet_names)
+            }
         sheets = {
-            key: pd.DataFrame([[_cell(x) for x in row] for row in rows], dtype="str") for key, rows in cells.items() if rows
+            key: pd.DataFrame([[_cell(x) for x in row] for row in rows], dtype="str")
+            for key, rows in cells.items()
+            if rows
         }
-        fitting = [k for k, x in sheets.items() if set(self.wanted) <= set(map(_key, x.iloc[:60].to_numpy().ravel()))]
+        fitting = [
+            k
+            for k, x in sheets.items()
+            if set(self.wanted) <= set(map(_key, x.iloc[:60].to_numpy().ravel()))
+        ]
         if len(fitting := fitting or list(sheets)) != 1:
-            raise InputError(f"{self.path.name} has data on {listed(fitting) or 'no sheet'}. Choose one with --sheet.")
+            raise InputError(
+                f"{self.path.name} has data on {listed(fitting) or 'no sheet'}. Choose one with --sheet."
+            )
         return sheets[fitting[0]]
 
     def _batches(self, rows: int) -> Iterator[pd.DataFrame]:
         import duckdb
 
-        with duckdb.connect(config={"autoinstall_known_extensions": False, "memory_limit": "600MB"}) as database:
+        with duckdb.connect(
+            config={"autoinstall_known_extensions": False, "memory_limit": "600MB"}
+        ) as database:
             relation = database.read_csv(
                 glob.escape(str(self.path.resolve())),
                 auto_detect=False,
@@ -189,7 +237,9 @@ class File:
         names, start = [self.names[i] for i in places], 1
         with _reading(self.path):
             for piece in self._parquet(places) if self.parquet else self._typed(places):
-                yield piece.set_axis(names, axis=1).set_axis(pd.RangeIndex(start, start + len(piece), name="data row"))
+                yield piece.set_axis(names, axis=1).set_axis(
+                    pd.RangeIndex(start, start + len(piece), name="data row")
+                )
                 start += len(piece)
 
     def _parquet(self, places: list[int]) -> Iterator[pd.DataFrame]:
@@ -208,12 +258,29 @@ class File:
             start += len(raw)
             for _, extra in raw.iloc[:, len(self.names) :].items():
                 beyond = extra.str.strip().fillna("") != ""
-                tables.refuse(extra.rename(self.path.name), beyond, "is one value more than the header has names", "Quote text that holds the separator.")
+                tables.refuse(
+                    extra.rename(self.path.name),
+                    beyond,
+                    "is one value more than the header has names",
+                    "Quote text that holds the separator.",
+                )
             last = raw.iloc[-1:, :2].astype("str").to_numpy().ravel()
-            if totals := [x for x in last if _key(x).rstrip(":") in ("total", "totals", "sum", "grand total", "average", "mean") and (raw.iloc[:, :2] == x).sum().sum() == 1]:
-                raise InputError(f"The last row of {self.path.name} is marked {totals[0]!r} and looks like a summary. Remove it.")
+            if totals := [
+                x
+                for x in last
+                if _key(x).rstrip(":")
+                in ("total", "totals", "sum", "grand total", "average", "mean")
+                and (raw.iloc[:, :2] == x).sum().sum() == 1
+            ]:
+                raise InputError(
+                    f"The last row of {self.path.name} is marked {totals[0]!r} and looks like a summary. Remove it."
+                )
             columns = {
-                i: spelling.typed(raw.iloc[:, i].rename(self.names[i]), self.marks[i], self.names[i] in self.labels)
+                i: spelling.typed(
+                    raw.iloc[:, i].rename(self.names[i]),
+                    self.marks[i],
+                    self.names[i] in self.labels,
+                )
                 for i in places
             }
             yield pd.DataFrame(columns)

@@ -23,7 +23,9 @@ _STATEFUL = {"center", "scale", "standardize", "poly", "bs", "cr", "cc"}
 _CONTRASTS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
 _CONTEXT = {name: getattr(np, name) for name in _MATH.split()}
 FUNCTIONS = {"I", "C", *_STATEFUL, *_CONTRASTS, *_CONTEXT}
-_DOTTED = {f"np.{name}" for name in [*_CONTEXT, "pi"]} | {f"contr.{name.lower()}" for name in _CONTRASTS}
+_DOTTED = {f"np.{name}" for name in [*_CONTEXT, "pi"]} | {
+    f"contr.{name.lower()}" for name in _CONTRASTS
+}
 _SYNTAX = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.keyword, ast.Constant)
 
 
@@ -53,7 +55,12 @@ class _Factor:
                 raise unknown("formula function", name, sorted(FUNCTIONS))
             self.calls.add(name)
             for child in [*node.args, *node.keywords]:
-                if name in _STATEFUL and any(_exceeds(x, MOST_COLUMNS) for x in ast.walk(child)) and child is not node.args[0] and getattr(child, "arg", "df") in ("df", "degree"):
+                if (
+                    name in _STATEFUL
+                    and any(_exceeds(x, MOST_COLUMNS) for x in ast.walk(child))
+                    and child is not node.args[0]
+                    and getattr(child, "arg", "df") in ("df", "degree")
+                ):
                     raise InputError(f"{self.text} would pass the limit of {MOST_COLUMNS} columns.")
                 self._read(child, name == "C")
         elif isinstance(node, _SYNTAX) and not _runs_away(node):
@@ -78,38 +85,54 @@ def _runs_away(node: ast.AST) -> bool:
     if not isinstance(node, ast.BinOp):
         return False
     sides = (node.left, node.right)
-    if any(isinstance(x, ast.List | ast.Tuple) or isinstance(getattr(x, "value", 0), str | bytes) for x in sides):
+    if any(
+        isinstance(x, ast.List | ast.Tuple) or isinstance(getattr(x, "value", 0), str | bytes)
+        for x in sides
+    ):
         return True
     if not isinstance(node.op, ast.Pow | ast.LShift):
         return False
     parts = list(ast.walk(node))
     constant = not any(isinstance(x, ast.Name) for x in parts)
-    return constant and (any(_exceeds(x, 1000) for x in parts) or any(isinstance(x, ast.BinOp) for x in parts[1:]))
+    return constant and (
+        any(_exceeds(x, 1000) for x in parts) or any(isinstance(x, ast.BinOp) for x in parts[1:])
+    )
 
 
 def _plain(value: Any) -> Any:
     """A transform's state in the types that JSON has."""
     if isinstance(value, dict):
         return {key: _plain(x) for key, x in value.items()}
-    return np.asarray(value).tolist() if isinstance(value, np.ndarray | np.generic | list) else value
+    return (
+        np.asarray(value).tolist() if isinstance(value, np.ndarray | np.generic | list) else value
+    )
 
 
 def has_dot(text: Any) -> bool:
     """Whether the formula says `.`, for all other columns."""
-    return isinstance(text, str) and bool(re.search(r"[~+(\s]\.(?![\w.])", re.sub("`[^`]*`", "", text)))
+    return isinstance(text, str) and bool(
+        re.search(r"[~+(\s]\.(?![\w.])", re.sub("`[^`]*`", "", text))
+    )
 
 
 class Formula:
     def __init__(self, text: str, available: Any = None) -> None:
         """`available` holds the columns that `.` stands for."""
         if not isinstance(text, str) or text.count("~") != 1 or not text.split("~")[0].strip():
-            raise InputError(f"The formula {text!r} needs a response and predictors: 'y ~ x1 + x2'.")
+            raise InputError(
+                f"The formula {text!r} needs a response and predictors: 'y ~ x1 + x2'."
+            )
         try:
             context = {"__formulaic_variables_available__": list(available or [])}
             parsed = formulaic.Formula(text, _context=context)
             sides = [list(parsed.lhs), list(parsed.rhs)]
             factors = [
-                {f.expr: _Factor(f) for term in side for f in term.factors if f.eval_method.value != "literal"}
+                {
+                    f.expr: _Factor(f)
+                    for term in side
+                    for f in term.factors
+                    if f.eval_method.value != "literal"
+                }
                 for side in sides
             ]
         except InputError:
@@ -134,9 +157,18 @@ class Formula:
 
         def written(factor: Any) -> str:
             method, expr = factor.eval_method.value, factor.expr
-            return f"`{expr}`" if method == "lookup" and not expr.isidentifier() else f"{{{expr}}}" if method == "python" else expr
+            return (
+                f"`{expr}`"
+                if method == "lookup" and not expr.isidentifier()
+                else f"{{{expr}}}"
+                if method == "python"
+                else expr
+            )
 
-        left, right = (" + ".join(":".join(map(written, term.factors)) for term in side) for side in (self.lhs, self.rhs))
+        left, right = (
+            " + ".join(":".join(map(written, term.factors)) for term in side)
+            for side in (self.lhs, self.rhs)
+        )
         return f"{left} ~ {right.removeprefix('1 + ') if self.intercept else '0 + ' + right}"
 
     def names(self, encoding: Encoding) -> list[str]:
@@ -150,7 +182,9 @@ class Formula:
         """A table of no rows with the right columns."""
         return pd.DataFrame({name: pd.Series(dtype=float) for name in self.predictors})
 
-    def _typed(self, table: pd.DataFrame, factors: list[_Factor], encoding: Encoding) -> pd.DataFrame:
+    def _typed(
+        self, table: pd.DataFrame, factors: list[_Factor], encoding: Encoding
+    ) -> pd.DataFrame:
         as_labels = {c for factor in factors for c in factor.as_labels}
         columns = {}
         for name in dict.fromkeys(c for factor in factors for c in factor.columns):
@@ -160,7 +194,9 @@ class Formula:
             elif name in as_labels:
                 columns[name] = labels(table[name]).to_numpy()
             else:
-                remedy = f"Correct it, leave it empty, or write C({name}) to use the values as levels."
+                remedy = (
+                    f"Correct it, leave it empty, or write C({name}) to use the values as levels."
+                )
                 columns[name] = tables.numbers(table[name], remedy).to_numpy()
         return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
 
@@ -211,21 +247,31 @@ class Formula:
             scope = TRANSFORMS | _CONTEXT | dict(rows.drop_duplicates().items())
             scope["C"] = lambda values, *_, levels=None, **__: (values, levels)
             try:
-                values, given = stateful_eval(factor.text, scope, {}, copy.deepcopy(found.state), None)
+                values, given = stateful_eval(
+                    factor.text, scope, {}, copy.deepcopy(found.state), None
+                )
             except Exception as error:
                 raise InputError(f"{factor.text} cannot be evaluated: {error}") from None
             if given is None and len(factor.columns) == 1 and factor.columns[0] in factor.as_labels:
                 source = table[factor.columns[0]]
-                given = of_column("", source).orders.get("") if set(values) <= set(labels(source)) else None
+                given = (
+                    of_column("", source).orders.get("")
+                    if set(values) <= set(labels(source))
+                    else None
+                )
                 found.levels[factor.text] = ordered(pd.unique(values), given)
             else:
-                found.levels[factor.text] = ordered(pd.unique(values)) if given is None else list(given)
+                found.levels[factor.text] = (
+                    ordered(pd.unique(values)) if given is None else list(given)
+                )
             if given is not None:
                 found.orders[factor.text] = list(given)
 
     def check_size(self, encoding: Encoding) -> None:
         sizes = {text: len(levels) for text, levels in encoding.levels.items()}
-        total = sum(math.prod(max(sizes.get(f.expr, 2) - 1, 1) for f in term.factors) for term in self.rhs)
+        total = sum(
+            math.prod(max(sizes.get(f.expr, 2) - 1, 1) for f in term.factors) for term in self.rhs
+        )
         if total > MOST_COLUMNS:
             largest = max(sizes, key=sizes.__getitem__, default=None)
             cause = f": {largest!r} has {sizes[largest]:,} levels (is it an ID?)" if largest else ""
@@ -243,29 +289,42 @@ class Formula:
         matrix = self._matrix(self.rhs, self._typed(table, self.factors, encoding), encoding)
         names = list(matrix.model_spec.column_names)
         if not 0 < len(names) <= MOST_COLUMNS:
-            raise InputError(f"The design has {len(names):,} columns; it needs 1 to {MOST_COLUMNS}.")
+            raise InputError(
+                f"The design has {len(names):,} columns; it needs 1 to {MOST_COLUMNS}."
+            )
         self._names[repr(encoding.levels)] = names
         return _finite(np.asarray(matrix, dtype=float), names, table)
 
     def response(self, table: pd.DataFrame, encoding: Encoding) -> pd.Series:
         if self.outcome.plain:
             return table[self.outcome.text]
-        matrix = np.asarray(self._matrix(self.lhs, self._typed(table, [self.outcome], Encoding()), encoding), float)
+        matrix = np.asarray(
+            self._matrix(self.lhs, self._typed(table, [self.outcome], Encoding()), encoding), float
+        )
         if matrix.shape[1] != 1:
             raise InputError(f"The response {self.outcome.text} must be one column of numbers.")
-        return pd.Series(_finite(matrix, [self.outcome.text], table)[:, 0], table.index, name=self.outcome.text)
+        return pd.Series(
+            _finite(matrix, [self.outcome.text], table)[:, 0], table.index, name=self.outcome.text
+        )
 
 
 def _is_factor(values: pd.Series) -> bool:
     """Words are levels, unless they are strays among numbers."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return True
-    if not tables.is_text(values) or pd.api.types.infer_dtype(values) in ("date", "datetime", "boolean"):
+    if not tables.is_text(values) or pd.api.types.infer_dtype(values) in (
+        "date",
+        "datetime",
+        "boolean",
+    ):
         return False
     tally = values.astype("str").value_counts()
     text = tally.index.to_series().str.strip()
     # Prices, percentages and dates are not levels either: they are refused as numbers.
-    words = tables.parsed(text)[1] & ~text.str.fullmatch(rf"[-(]?[$€£]? ?-?\d[\d.,' ]*[%$€£]?\)?|{tables.DATE}").to_numpy()
+    words = (
+        tables.parsed(text)[1]
+        & ~text.str.fullmatch(rf"[-(]?[$€£]? ?-?\d[\d.,' ]*[%$€£]?\)?|{tables.DATE}").to_numpy()
+    )
     return bool(tally[words].sum() > len(values) / 2 and words.sum() >= (~words).sum() / 2)
 
 
@@ -273,5 +332,10 @@ def _finite(matrix: np.ndarray, names: list[str], table: pd.DataFrame) -> np.nda
     if matrix.size and not max(matrix.max(), -matrix.min()) < tables.LARGEST:
         column = int((~(np.abs(matrix) < tables.LARGEST)).any(axis=0).argmax())
         values = pd.Series(matrix[:, column], table.index, name=names[column])
-        tables.refuse(values, ~(values.abs() < tables.LARGEST), "cannot be fitted", "Is its argument in range there?")
+        tables.refuse(
+            values,
+            ~(values.abs() < tables.LARGEST),
+            "cannot be fitted",
+            "Is its argument in range there?",
+        )
     return matrix

@@ -64,7 +64,9 @@ def noise(name: str, scale: float, start: float) -> Parameter:
 
 def known_scale(sigma: Any) -> float | None:
     if sigma is not None and not (isinstance(sigma, Real) and 0 < float(sigma) < INF):
-        raise InputError(f"sigma must be a positive number, not {sigma!r}. Leave it out to estimate it.")
+        raise InputError(
+            f"sigma must be a positive number, not {sigma!r}. Leave it out to estimate it."
+        )
     return None if sigma is None else float(sigma)
 
 
@@ -83,21 +85,31 @@ def resolve(
 def _resolved(x: Parameter, given: Mapping[str, list[Prior]], old: Parameter | None) -> Parameter:
     default = families.parse(x.name, x.prior)[0] if isinstance(x.prior, str) else x.prior
     default = replace(default, origin="default") if isinstance(x.prior, str) else default
-    priors, anchor = list(default) if isinstance(default, list) else [default] * len(x.labels), x.anchor
+    priors, anchor = (
+        list(default) if isinstance(default, list) else [default] * len(x.labels),
+        x.anchor,
+    )
     if old is not None and not (x.kind == "simplex" and old.labels != x.labels):
         kept = dict(zip(old.labels, old.prior, strict=True))
         priors = [kept.get(label) or prior for label, prior in zip(x.labels, priors, strict=True)]
         if anchor is not None and old.anchor is not None:
             means = dict(zip(old.labels, old.anchor, strict=True))
             anchor = np.array([means.get(label, 0.0) for label in x.labels])
-    slopes = [i for i, label in enumerate(x.labels) if not (x.kind == "terms" and label == "Intercept")]
-    for name, at in [(x.name, slopes), *((label, [i]) for i, label in enumerate(x.labels) if x.coords)]:
+    slopes = [
+        i for i, label in enumerate(x.labels) if not (x.kind == "terms" and label == "Intercept")
+    ]
+    for name, at in [
+        (x.name, slopes),
+        *((label, [i]) for i, label in enumerate(x.labels) if x.coords),
+    ]:
         if name in given:
             for i, prior in zip(at, _fitted(x, name, given[name], len(at)), strict=True):
                 priors[i] = prior.within(x.lower, x.upper)
     out = replace(x, prior=priors, anchor=anchor if priors[0].origin != "given" else None)
     if x.kind == "ordered" and len(out.pieces) > 1:
-        raise InputError(f"The entries of {x.name!r} are ordered, so their priors must be of one family.")
+        raise InputError(
+            f"The entries of {x.name!r} are ordered, so their priors must be of one family."
+        )
     return out
 
 
@@ -111,12 +123,16 @@ def _fitted(x: Parameter, name: str, priors: list[Prior], count: int) -> list[Pr
                 f"{{{x.name!r}: 'Dirichlet(2)'}}, or 'Flat'."
             )
         weights = np.array(first.numbers[0] if first.proper else [1.0])
-        first = families.dirichlet(np.repeat(weights, count) if len(weights) == 1 else weights, first.text, "given")
+        first = families.dirichlet(
+            np.repeat(weights, count) if len(weights) == 1 else weights, first.text, "given"
+        )
     elif first.family == "Dirichlet":
         raise InputError(f"A Dirichlet is for shares that sum to one, which {name!r} is not.")
     size = len(first.centre) if first.joint else len(priors)
     if size != count and (size > 1 or first.joint):
-        raise InputError(f"The prior for {name!r} has {size} entries, and the parameter has {count}.")
+        raise InputError(
+            f"The prior for {name!r} has {size} entries, and the parameter has {count}."
+        )
     for prior in priors:
         low, high = max(prior.lower, x.lower), min(prior.upper, x.upper)
         point = prior.lower == prior.upper
@@ -134,7 +150,11 @@ def describe(parameters: Sequence[Parameter]) -> list[tuple[str, str]]:
     for x in parameters:
         texts = []
         for i, prior in enumerate(x.prior):
-            text = prior.text + (" at the predictors' means" if i == 0 and x.anchor is not None and len(x.prior) > 1 else "")
+            text = prior.text + (
+                " at the predictors' means"
+                if i == 0 and x.anchor is not None and len(x.prior) > 1
+                else ""
+            )
             if prior.proper and (prior.lower < x.lower or prior.upper > x.upper):
                 text += f" cut to ({x.lower:g}, {x.upper:g})"
             texts.append(text + ("" if prior.origin == "given" else " (default)"))

@@ -48,6 +48,11 @@ class Prior:
     def joint(self) -> bool:
         return np.ndim(self.centre) > 0
 
+    @property
+    def beta_shapes(self) -> tuple[float, ...] | None:
+        uniform = (self.family, self.numbers) == ("Uniform", (0, 1))
+        return (1.0, 1.0) if uniform else self.numbers if self.family == "Beta" else None
+
     def variable(self, numbers: Any = None, size: Any = None) -> Any:
         if self.dist is not None:
             return change_dist_size(self.dist, () if self.joint or size is None else size)
@@ -71,8 +76,13 @@ class Prior:
 
         x = pt.dvector()
         try:
-            cdf = graphs.interpreted([x], [pm.logcdf(self.variable(), x)])(np.array([lower, upper]))[0]
-            below, above = (-INF if lower <= self.lower else cdf[0]), (0 if upper >= self.upper else cdf[1])
+            cdf = graphs.interpreted([x], [pm.logcdf(self.variable(), x)])(
+                np.array([lower, upper])
+            )[0]
+            below, above = (
+                (-INF if lower <= self.lower else cdf[0]),
+                (0 if upper >= self.upper else cdf[1]),
+            )
             if above - below > 1e-6:
                 return float(above + np.log1p(-np.exp(below - above)))
         except NotImplementedError:
@@ -80,12 +90,20 @@ class Prior:
         logp = graphs.interpreted([x], [pm.logp(self.variable(), x)])
         ends = max(lower, self.lower), min(upper, self.upper)
         cuts = np.array([ends[0], np.clip(self.centre, *ends), ends[1]])
-        parts = tanhsinh(lambda at: logp(at.real.ravel())[0].reshape(at.shape), cuts[:2], cuts[1:], log=True)
+        parts = tanhsinh(
+            lambda at: logp(at.real.ravel())[0].reshape(at.shape), cuts[:2], cuts[1:], log=True
+        )
         return float(np.logaddexp.reduce(parts.integral.real))
 
 
 def normal(mean: float, sd: float, origin: str = "scaled") -> Prior:
-    return Prior("Normal", (mean, sd), f"Normal({mean:.{_digits(mean, sd)}g}, {sd:.3g})", centre=mean, origin=origin)
+    return Prior(
+        "Normal",
+        (mean, sd),
+        f"Normal({mean:.{_digits(mean, sd)}g}, {sd:.3g})",
+        centre=mean,
+        origin=origin,
+    )
 
 
 def half_normal(sd: float) -> Prior:
@@ -97,7 +115,9 @@ def half_cauchy(scale: float) -> Prior:
 
 
 def gamma(shape: float, rate: float, origin: str = "scaled") -> Prior:
-    return Prior("Gamma", (shape, 1 / rate), f"Gamma({shape:g}, {rate:.3g})", 0, INF, shape / rate, origin)
+    return Prior(
+        "Gamma", (shape, 1 / rate), f"Gamma({shape:g}, {rate:.3g})", 0, INF, shape / rate, origin
+    )
 
 
 def beta(a: float, b: float) -> Prior:
@@ -105,7 +125,9 @@ def beta(a: float, b: float) -> Prior:
 
 
 def dirichlet(weights: np.ndarray, text: str, origin: str = "default") -> Prior:
-    return Prior("Dirichlet", (weights.tolist(),), text, 0, 1, (weights / weights.sum()).tolist(), origin)
+    return Prior(
+        "Dirichlet", (weights.tolist(),), text, 0, 1, (weights / weights.sum()).tolist(), origin
+    )
 
 
 def _digits(mean: float, sd: float) -> int:
@@ -131,7 +153,11 @@ def _literal(node: ast.AST) -> Any:
         return None if node.value is None else np.float64(node.value)
     if isinstance(node, ast.List | ast.Tuple):
         items = [_literal(item) for item in node.elts]
-        return items if any(isinstance(x, pt.TensorVariable) for x in items) else np.array(items, float)
+        return (
+            items
+            if any(isinstance(x, pt.TensorVariable) for x in items)
+            else np.array(items, float)
+        )
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd):
         return _literal(node.operand) * (-1 if isinstance(node.op, ast.USub) else 1)
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
@@ -149,10 +175,17 @@ def _distribution(node: ast.AST) -> Any:
     if name not in families():
         raise unknown("continuous distribution", name, families(), most=80)
     cls = families()[name]
-    args, options = [_literal(x) for x in call.args], {x.arg: _literal(x.value) for x in call.keywords}
+    args, options = (
+        [_literal(x) for x in call.args],
+        {x.arg: _literal(x.value) for x in call.keywords},
+    )
     if name == "Dirichlet" and args and not np.ndim(args[0]):
         args = [np.array(args)]
-    valid = [p.name for p in inspect.signature(cls.dist).parameters.values() if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    valid = [
+        p.name
+        for p in inspect.signature(cls.dist).parameters.values()
+        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    ]
     try:
         if len(args) > len(valid) or set(options) - set(valid):
             raise ValueError("those are not its arguments")
@@ -169,13 +202,21 @@ def parse(name: str, given: Any) -> list[Prior]:
             warnings.simplefilter("ignore")
             if isinstance(given, str):
                 return list(_from_text(given.strip()))
-            if not isinstance(getattr(getattr(given, "owner", None), "op", None), pm.logprob.abstract.MeasurableOp):
-                raise ValueError(f"{given!r:.40} is neither text such as 'Normal(0, 1)' nor a pm.X.dist(...)")
+            if not isinstance(
+                getattr(getattr(given, "owner", None), "op", None), pm.logprob.abstract.MeasurableOp
+            ):
+                raise ValueError(
+                    f"{given!r:.40} is neither text such as 'Normal(0, 1)' nor a pm.X.dist(...)"
+                )
             return _from_dist(given, None)
     except InputError:
         raise
     except Exception as error:
-        cause = "write it as 'Normal(0, 1)'" if isinstance(error, SyntaxError) else str(error).splitlines()[0]
+        cause = (
+            "write it as 'Normal(0, 1)'"
+            if isinstance(error, SyntaxError)
+            else str(error).splitlines()[0]
+        )
         raise InputError(f"The prior {shown} for {name!r} cannot be used: {cause}.") from None
 
 
@@ -186,17 +227,23 @@ def _from_text(text: str) -> tuple[Prior, ...]:
 
 def _from_dist(dist: Any, text: str | None) -> list[Prior]:
     op = dist.owner.op
-    family = next((n for n, cls in families().items() if type(op) is getattr(cls, "rv_type", None)), None)
+    family = next(
+        (n for n, cls in families().items() if type(op) is getattr(cls, "rv_type", None)), None
+    )
     if "float" not in dist.dtype and family != "DiracDelta":
         raise ValueError("it is discrete, and the parameter is continuous")
     above = [x.owner.op for x in ancestors(dist.owner.inputs) if x.owner]
-    nested = any(isinstance(x, RNGConsumerOp) for x in above) or not hasattr(families().get(family or ""), "logp")
+    nested = any(isinstance(x, RNGConsumerOp) for x in above) or not hasattr(
+        families().get(family or ""), "logp"
+    )
     apart = family == "Dirichlet" or not (nested or op.ndim_supp)
     arguments = op.dist_params(dist.owner) if apart else []
     middle = support_point(dist)
     ends = interval(dist, None) or (-INF, INF)
     try:
-        centre, lower, upper, _, *numbers = graphs.evaluate([middle, *ends, pm.logp(dist, middle), *arguments])
+        centre, lower, upper, _, *numbers = graphs.evaluate(
+            [middle, *ends, pm.logp(dist, middle), *arguments]
+        )
     except pm.logprob.utils.ParameterValueError as error:
         raise ValueError(f"it needs {error}") from None
     if np.isnan(centre).any() or np.any(lower >= upper) or any(np.isnan(x).any() for x in numbers):
@@ -204,16 +251,40 @@ def _from_dist(dist: Any, text: str | None) -> list[Prior]:
     if family not in ("TruncatedNormal", None) and any(np.isinf(x).any() for x in numbers):
         raise ValueError("its numbers must be finite; use 'Flat' for no prior")
     if family == "Dirichlet":
-        return [dirichlet(numbers[0].astype(float), text or f"Dirichlet({numbers[0].tolist()})", "given")]
+        return [
+            dirichlet(
+                numbers[0].astype(float), text or f"Dirichlet({numbers[0].tolist()})", "given"
+            )
+        ]
     if not apart:
         name = family or type(op).__name__.removesuffix("RV")
-        return [Prior(name, (), text or f"{name}(...)", float(lower.min()), float(upper.max()), centre.tolist(), dist=dist)]
+        return [
+            Prior(
+                name,
+                (),
+                text or f"{name}(...)",
+                float(lower.min()),
+                float(upper.max()),
+                centre.tolist(),
+                dist=dist,
+            )
+        ]
     assert family is not None
     if family == "DiracDelta":
         lower = upper = centre
     names = list(inspect.signature(families()[family].logp).parameters)[1:]
     priors = []
-    for mid, low, high, *row in zip(*(x.ravel().astype(float).tolist() for x in np.broadcast_arrays(centre, lower, upper, *numbers)), strict=True):
+    for mid, low, high, *row in zip(
+        *(
+            x.ravel().astype(float).tolist()
+            for x in np.broadcast_arrays(centre, lower, upper, *numbers)
+        ),
+        strict=True,
+    ):
         written = f"{family}({', '.join(f'{k}={x:g}' for k, x in zip(names, row, strict=False))})"
-        priors.append(Prior(family, tuple(row), text if text and centre.size == 1 else written, low, high, mid))
+        priors.append(
+            Prior(
+                family, tuple(row), text if text and centre.size == 1 else written, low, high, mid
+            )
+        )
     return priors

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import gammaln
 
+BLOCK = 50_000  # values that a QR takes at a time, so that they stay in the processor's cache
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -22,8 +24,12 @@ class Rows:
 
     @classmethod
     def stacked(cls, pieces: Sequence["Rows"]) -> "Rows":
-        arrays = {name: np.concatenate([x.arrays[name] for x in pieces]) for name in pieces[0].arrays}
-        return cls(arrays, np.concatenate([x.weights for x in pieces]), sum(x.constant for x in pieces))
+        arrays = {
+            name: np.concatenate([x.arrays[name] for x in pieces]) for name in pieces[0].arrays
+        }
+        return cls(
+            arrays, np.concatenate([x.weights for x in pieces]), sum(x.constant for x in pieces)
+        )
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]
@@ -38,9 +44,13 @@ class Rows:
         return b"|".join(x.tobytes() for x in (self.weights, *self.arrays.values()))
 
     def take(self, index: np.ndarray | slice) -> "Rows":
-        return replace(self, arrays={k: x[index] for k, x in self.arrays.items()}, weights=self.weights[index])
+        return replace(
+            self, arrays={k: x[index] for k, x in self.arrays.items()}, weights=self.weights[index]
+        )
 
-    def moments(self, values: np.ndarray, ones: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def moments(
+        self, values: np.ndarray, ones: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the sd (dividing by n) of each column in the rows that these stand for.
 
         `ones` is what has become of the column of ones, where compression has turned it.
@@ -74,7 +84,9 @@ def three_points(rows: Rows) -> Rows:
     step = (abs(mean) + max(2 * sd, np.spacing(abs(mean)))) - abs(mean) if sd else 0.0
     side = rows.count * (sd / step) ** 2 / 2 if sd else 0.0
     weights = np.array([side, rows.count - 2 * side, side])
-    return Rows({"y": mean + step * np.array([-1.0, 0, 1])}, weights, rows.constant).take(weights != 0)
+    return Rows({"y": mean + step * np.array([-1.0, 0, 1])}, weights, rows.constant).take(
+        weights != 0
+    )
 
 
 def least_squares(rows: Rows) -> tuple[np.ndarray, float]:
@@ -96,14 +108,21 @@ def triangular(rows: Rows, intercept: bool) -> Rows:
     whose weight, which may be negative, makes up the count.
     """
     weights, width = rows.weights, rows["X"].shape[1] + 1
+    if len(weights) > 2 * (block := max(BLOCK // width, 20 * width)):
+        pieces = [
+            triangular(rows.take(slice(at, at + block)), intercept)
+            for at in range(0, len(weights), block)
+        ]
+        return replace(triangular(Rows.stacked(pieces), intercept), constant=rows.constant)
     table = np.empty((len(weights), width), order="F")
     table[:, :-1], table[:, -1] = rows["X"], rows["y"]
     out, counts = np.zeros((width + 1, width)), np.ones(width + 1)
     start = int(intercept)
     if intercept:
-        ones, counts[0] = table[:, :1].copy(), rows.count
+        ones = table[:, :1].copy()
+        counts[0] = weights @ ones[:, 0]
         for _ in range(2):  # centre before the QR, or data near 1e9 lose their digits
-            shift = (weights * ones[:, 0]) @ table / counts[0]
+            shift = (weights * ones[:, 0]) @ table / (counts[0] or 1.0)
             table -= shift if ones.all() else ones * shift
             out[0] += shift
         out[0, 0] = 1.0

@@ -61,7 +61,12 @@ def typed(text: pd.Series, decimal: str | None, label: bool) -> pd.Series:
     point, comma = _fits(text)
     if decimal is None:
         unclear = point & comma & text.str.contains("[.,]")
-        refuse(text, unclear, "could have a decimal mark or a thousands separator", "Pass --decimal with '.' or ','.")
+        refuse(
+            text,
+            unclear,
+            "could have a decimal mark or a thousands separator",
+            "Pass --decimal with '.' or ','.",
+        )
     fits = comma if decimal == "," else point
     if fits.any():
         plain = text.str.replace(f"[{_GAPS}{'.' if decimal == ',' else ','}]", "", regex=True)
@@ -75,24 +80,40 @@ def typed(text: pd.Series, decimal: str | None, label: bool) -> pd.Series:
         return text.str.lower().map({"true": 1.0, "false": 0.0})
     if lower.isin(["yes", "no"]).all() and not lower.is_unique:
         return text.str.lower()
-    twins = words[lower.duplicated(keep=False) & (lower.str.len() > 2) & ~lower.isin(["heads", "tails"])]
+    twins = words[
+        lower.duplicated(keep=False) & (lower.str.len() > 2) & ~lower.isin(["heads", "tails"])
+    ]
     if len(twins):
         first = twins[twins.str.lower() == twins.iloc[0].lower()].tolist()
-        raise InputError(f"{text.name!r} holds both {first[0]!r} and {first[1]!r}. Spell each level one way.")
+        raise InputError(
+            f"{text.name!r} holds both {first[0]!r} and {first[1]!r}. Spell each level one way."
+        )
     return text
 
 
 def _dates(text: pd.Series) -> pd.Series:
     first = text.dropna().iloc[0]
-    if not first[:2].strip("./-").isdigit() or first[:4].isdigit() or any(c.isalpha() for c in first[:7]):
+    if (
+        not first[:2].strip("./-").isdigit()
+        or first[:4].isdigit()
+        or any(c.isalpha() for c in first[:7])
+    ):
         dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
         refuse(text, dates.isna() & text.notna(), "is not a date")
         return dates
-    both = [pd.to_datetime(text, format="mixed", dayfirst=day, errors="coerce", utc=True) for day in (True, False)]
+    both = [
+        pd.to_datetime(text, format="mixed", dayfirst=day, errors="coerce", utc=True)
+        for day in (True, False)
+    ]
     parts = text.str.extract(r"(\d+)\D(\d+)").astype(float)
     day_first, month_first = (parts[0] > 12).any() or "." in first[:3], (parts[1] > 12).any()
     if day_first == month_first:
-        refuse(text, parts[0].ne(parts[1]) & text.notna(), "could have its day or its month first", "Write dates as 2024-01-31.")
+        refuse(
+            text,
+            parts[0].ne(parts[1]) & text.notna(),
+            "could have its day or its month first",
+            "Write dates as 2024-01-31.",
+        )
     dates = both[0] if day_first else both[1]
     refuse(text, dates.isna() & text.notna(), "is not a date")
     return dates

@@ -14,7 +14,9 @@ DATE = r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[- ][A-Za-
 LARGEST = 1e100  # squares and their sums must stay finite
 OUTCOMES = {
     word: float(value)
-    for value, words in enumerate(["0 0.0 false no n f tails tail failure", "1 1.0 true yes y h heads head success"])
+    for value, words in enumerate(
+        ["0 0.0 false no n f tails tail failure", "1 1.0 true yes y h heads head success"]
+    )
     for word in words.split()
 }
 
@@ -63,14 +65,18 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
         elif isinstance(values, Iterable) and not hasattr(values, "__len__"):
             values = list(values)
         if not isinstance(values, pd.Series | pd.Categorical):
-            array = np.atleast_1d(values if isinstance(values, np.ndarray) else np.array(values, dtype=object))
+            array = np.atleast_1d(
+                values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
+            )
             if array.size != len(array) or array.ndim > 2:
                 raise InputError(f"{name!r} has shape {array.shape}; give one value for each row.")
             values = pd.Series(array.ravel()).infer_objects()
         series[name] = pd.Series(values).reset_index(drop=True)
     if len({len(values) for values in series.values()}) > 1:
         lengths = listed(f"{name!r} has {len(values):,}" for name, values in series.items())
-        raise InputError(f"The columns differ in length: {lengths}. Give each a value for every row.")
+        raise InputError(
+            f"The columns differ in length: {lengths}. Give each a value for every row."
+        )
     return pd.DataFrame(series)
 
 
@@ -114,8 +120,15 @@ def refuse(values: pd.Series, bad: Any, cause: str, remedy: str = "Correct or re
     """Raise for the first bad value, if there is one."""
     if np.any(bad):
         at = int(np.argmax(bad))
-        value, row = (x.item() if isinstance(x, np.generic) else x for x in (values.iloc[at], values.index[at]))
-        value = int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+        value, row = (
+            x.item() if isinstance(x, np.generic) else x
+            for x in (values.iloc[at], values.index[at])
+        )
+        value = (
+            int(value)
+            if isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+            else value
+        )
         place = f"{values.index.name or 'row'} {row}"
         raise InputError(f"{values.name!r} holds {value!r:.60} ({place}), which {cause}. {remedy}")
 
@@ -123,7 +136,9 @@ def refuse(values: pd.Series, bad: Any, cause: str, remedy: str = "Correct or re
 def parsed(values: pd.Series) -> tuple[pd.Series, np.ndarray]:
     """Text as numbers, and which entries are words instead."""
     text = values.astype("str").str.strip().replace("", None)
-    words = ~text.str.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)") & text.notna()
+    words = (
+        ~text.str.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)") & text.notna()
+    )
     return text.mask(words).astype(float), words.to_numpy()
 
 
@@ -137,7 +152,11 @@ def numbers(values: pd.Series, remedy: str = "Correct it, or leave it empty.") -
         return numbers(pd.to_datetime(values))
     elif not types.is_numeric_dtype(values) and types.infer_dtype(values) != "boolean":
         floats, words = parsed(values)
-        answers = values.astype("str").str.lower().map({"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}) if words.any() else floats
+        answers = (
+            values.astype("str").str.lower().map({"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0})
+            if words.any()
+            else floats
+        )
         if answers.count() == values.count():
             floats, words = answers.astype(float), words & False
         refuse(values, words, "is not a number", remedy)
@@ -146,7 +165,12 @@ def numbers(values: pd.Series, remedy: str = "Correct it, or leave it empty.") -
     array = values.to_numpy(dtype=float, na_value=np.nan)
     if len(array) and not max(np.fmax.reduce(array), -np.fmin.reduce(array)) < LARGEST:
         refuse(values, np.isinf(array), "is infinite")
-        refuse(values, np.abs(array) >= LARGEST, f"is past the limit of {LARGEST:g}", "Change the unit.")
+        refuse(
+            values,
+            np.abs(array) >= LARGEST,
+            f"is past the limit of {LARGEST:g}",
+            "Change the unit.",
+        )
     return pd.Series(array, values.index, name=values.name, copy=False)
 
 
@@ -184,7 +208,12 @@ def successes(frame: pd.DataFrame, column: str, trials: str) -> pd.DataFrame:
     frame = select(frame, [column, trials])
     won, tried = counts(frame[column]), counts(frame[trials])
     if (over := won > tried).any():
-        refuse(won, over, f"is more than its {tried[over].iloc[0]:.0f} {trials}", "Are the two swapped?")
+        refuse(
+            won,
+            over,
+            f"is more than its {tried[over].iloc[0]:.0f} {trials}",
+            "Are the two swapped?",
+        )
     return pd.DataFrame({column: won, trials: tried})
 
 
@@ -206,4 +235,10 @@ def joined(first: Any, second: Any) -> Any:
     if not np.ndim(first):
         raise InputError(f"Data of type {type(first).__name__} cannot be extended. Use refit.")
     both = np.concatenate([first, np.atleast_1d(second)])
-    return pd.Series(both) if isinstance(first, pd.Series) else both.tolist() if isinstance(first, list) else both
+    return (
+        pd.Series(both)
+        if isinstance(first, pd.Series)
+        else both.tolist()
+        if isinstance(first, list)
+        else both
+    )

@@ -52,24 +52,40 @@ class Picture(Figure):
         entries: dict[str, Any] = {}
         for axes in self.axes:
             handles, labels = axes.get_legend_handles_labels()
-            entries |= {label: handle for label, handle in zip(labels, handles, strict=True) if label not in entries}
+            entries |= {
+                label: handle
+                for label, handle in zip(labels, handles, strict=True)
+                if label not in entries
+            }
         columns = len(entries) if len(entries) < 5 else math.ceil(len(entries) / 2)
-        self.legend(entries.values(), entries, loc="outside lower center", ncols=max(columns, 1), frameon=False)
+        self.legend(
+            entries.values(),
+            entries,
+            loc="outside lower center",
+            ncols=max(columns, 1),
+            frameon=False,
+        )
         return self
 
 
-def panels(titles: Sequence[object], height: float = 2.1, heights_shown: bool = True) -> tuple[Picture, list[Any]]:
+def panels(
+    titles: Sequence[object], height: float = 2.1, heights_shown: bool = True
+) -> tuple[Picture, list[Any]]:
     """A figure with a panel for each title, two to a row."""
     columns = min(len(titles), 2)
     rows = math.ceil(len(titles) / columns)
-    figure = Picture((6.2, 0.6 + rows * height * (1.15 if columns == 1 else 0.95)), layout="constrained")
+    figure = Picture(
+        (6.2, 0.6 + rows * height * (1.15 if columns == 1 else 0.95)), layout="constrained"
+    )
     figure.get_layout_engine().set(wspace=0.06, h_pad=0.08)
     FigureCanvasAgg(figure)
     axes = [figure.add_subplot(rows, columns, k + 1) for k in range(len(titles))]
     for panel, title in zip(axes, titles, strict=True):
         panel.set_title(literal(title, 32 if columns > 1 else 64), fontsize=11, y=1.0)
         panel.spines[["top", "right", *([] if heights_shown else ["left"])]].set_visible(False)
-        panel.xaxis.set_major_locator(MaxNLocator(4 if columns > 1 else 6, steps=[1, 2, 5, 10], min_n_ticks=3))
+        panel.xaxis.set_major_locator(
+            MaxNLocator(4 if columns > 1 else 6, steps=[1, 2, 5, 10], min_n_ticks=3)
+        )
         panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if not heights_shown:
             panel.set_yticks([])

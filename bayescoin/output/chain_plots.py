@@ -13,7 +13,9 @@ from bayescoin.output.view import View
 CHAINS = ["#332288", "#88CCEE", "#882255", "#999933", "#CC6677", "#44AA99", "#AA4499", "#777777"]
 
 
-def drawn_by_arviz(name: str, view: View, chosen: list[int], **options: Any) -> tuple[Picture, list[Any]]:
+def drawn_by_arviz(
+    name: str, view: View, chosen: list[int], **options: Any
+) -> tuple[Picture, list[Any]]:
     import arviz_plots
 
     values = view.need_draws().values
@@ -21,29 +23,55 @@ def drawn_by_arviz(name: str, view: View, chosen: list[int], **options: Any) -> 
     # The labels are the user's text, so ArviZ sees only stand-ins.
     names = [f"v{i}" for i in chosen]
     coords = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1])}
-    data = xr.Dataset({key: (("chain", "draw"), values[..., i]) for key, i in zip(names, chosen, strict=True)}, coords)
+    data = xr.Dataset(
+        {key: (("chain", "draw"), values[..., i]) for key, i in zip(names, chosen, strict=True)},
+        coords,
+    )
     boxed = {key: np.array(x, dtype=object) for key, x in zip(names, axes, strict=True)}
-    layout = xr.DataTree.from_dict({"/": xr.Dataset({"figure": np.array(figure, dtype=object)}), "plot": xr.Dataset(boxed)})
+    layout = xr.DataTree.from_dict(
+        {"/": xr.Dataset({"figure": np.array(figure, dtype=object)}), "plot": xr.Dataset(boxed)}
+    )
     colours = np.resize(CHAINS, len(values)).tolist()
-    collection = arviz_plots.PlotCollection(data, layout, aes={"color": ["chain"]}, color=colours, backend="matplotlib")
+    collection = arviz_plots.PlotCollection(
+        data, layout, aes={"color": ["chain"]}, color=colours, backend="matplotlib"
+    )
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        getattr(arviz_plots, name)(xr.DataTree.from_dict({"posterior": data}), plot_collection=collection, backend="matplotlib", **options)
+        getattr(arviz_plots, name)(
+            xr.DataTree.from_dict({"posterior": data}),
+            plot_collection=collection,
+            backend="matplotlib",
+            **options,
+        )
     return figure, axes
 
 
 def trace(view: View, chosen: list[int]) -> Picture:
-    visuals = {"title": False, "trace": {"linewidth": 0.4, "alpha": 0.8}, "divergence": False, "xlabel": False, "ticklabels": False}
+    visuals = {
+        "title": False,
+        "trace": {"linewidth": 0.4, "alpha": 0.8},
+        "divergence": False,
+        "xlabel": False,
+        "ticklabels": False,
+    }
     figure, all_axes = drawn_by_arviz("plot_trace", view, chosen, visuals=visuals)
     diverged = np.nonzero(view.need_draws().stats["diverging"])[1]
     for axes in all_axes:
-        axes.plot(diverged, np.zeros(len(diverged)), "k|", transform=axes.get_xaxis_transform(), markersize=12)
+        axes.plot(
+            diverged,
+            np.zeros(len(diverged)),
+            "k|",
+            transform=axes.get_xaxis_transform(),
+            markersize=12,
+        )
     figure.supxlabel("draw", fontsize=10)
     return figure
 
 
 def rank(view: View, chosen: list[int]) -> Picture:
     moving = [i for i in chosen if view.table["sd"].iloc[i] > 0] or chosen
-    figure, _ = drawn_by_arviz("plot_rank", view, moving, thin=True, visuals={"title": False, "xlabel": False})
+    figure, _ = drawn_by_arviz(
+        "plot_rank", view, moving, thin=True, visuals={"title": False, "xlabel": False}
+    )
     figure.supxlabel("fractional rank", fontsize=10)
     return figure

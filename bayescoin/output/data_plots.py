@@ -21,16 +21,42 @@ def fitted_line(view: View, chosen: list[int]) -> Picture:
     problem, draws = view.need_model(), _some_draws(view, 2000)
     cuts = problem.lines()
     if not cuts:
-        raise InputError("The fitted line is for a regression with a numeric predictor. Try kind='forest'.")
+        raise InputError(
+            "The fitted line is for a regression with a numeric predictor. Try kind='forest'."
+        )
     figure, all_axes = panels([cut.title for cut in cuts], 2.5)
     points = view.table[["mle", "map"]].to_numpy().T
     for axes, cut in zip(all_axes, cuts, strict=True):
         x, some = cut.grid[cut.x.name].to_numpy(), thinned(len(cut.x), MOST_POINTS)
         band = prediction.predict(problem, cut.grid, points, draws, 0.95, view.settings.seed)
         if cut.scatter:
-            axes.fill_between(x, band["pred_lower"], band["pred_upper"], color=POSTERIOR, alpha=0.1, linewidth=0, label="95% of new rows")
-        axes.fill_between(x, band["lower"], band["upper"], color=POSTERIOR, alpha=0.3, linewidth=0, label="95% for the line")
-        axes.plot(cut.x.iloc[some], cut.y.iloc[some], ".", color=GREY, markersize=4, alpha=0.6, label="data")
+            axes.fill_between(
+                x,
+                band["pred_lower"],
+                band["pred_upper"],
+                color=POSTERIOR,
+                alpha=0.1,
+                linewidth=0,
+                label="95% of new rows",
+            )
+        axes.fill_between(
+            x,
+            band["lower"],
+            band["upper"],
+            color=POSTERIOR,
+            alpha=0.3,
+            linewidth=0,
+            label="95% for the line",
+        )
+        axes.plot(
+            cut.x.iloc[some],
+            cut.y.iloc[some],
+            ".",
+            color=GREY,
+            markersize=4,
+            alpha=0.6,
+            label="data",
+        )
         for name in reversed(STYLES):
             axes.plot(x, band[name].where(band[name].abs() < 1e100), **line(name))
         axes.set(xlabel=literal(cut.x.name), ylabel=literal(cut.y.name, 26))
@@ -46,7 +72,9 @@ def predictive(view: View, chosen: list[int]) -> Picture:
         raise InputError("The model has no observed variable to simulate.")
     seen = graphs.evaluate([model.rvs_to_values[rv] for rv in observed])
     count = int(np.clip(4_000_000 // sum(x.size for x in seen), 20, REPLICATES))
-    replicas = forward.simulated(model, problem.variables(_some_draws(view, count)), view.settings.seed)
+    replicas = forward.simulated(
+        model, problem.variables(_some_draws(view, count)), view.settings.seed
+    )
     figure, all_axes = panels([rv.name if len(observed) > 1 else "" for rv in observed])
     for axes, rv, y in zip(all_axes, observed, seen, strict=True):
         fake, whole = replicas[rv.name].reshape(-1, y.size), y.dtype.kind != "f"
@@ -54,21 +82,47 @@ def predictive(view: View, chosen: list[int]) -> Picture:
         low, high = np.quantile(pooled, [0.005, 0.995], method="nearest")
         low, high = min(low, y.min()), max(high, y.max())
         bins = int(np.clip(2 * np.sqrt(y.size), 8, 30)) if y.size > 1 else 30
-        step = np.ceil((high - low + 1) / max(bins, 20)) if whole else (high - low or abs(low) or 1) / bins
-        edges = np.arange(low - 0.5, high + step, step) if whole else np.linspace(low, low + bins * step, bins + 1)
+        step = (
+            np.ceil((high - low + 1) / max(bins, 20))
+            if whole
+            else (high - low or abs(low) or 1) / bins
+        )
+        edges = (
+            np.arange(low - 0.5, high + step, step)
+            if whole
+            else np.linspace(low, low + bins * step, bins + 1)
+        )
         middles = (edges[1:] + edges[:-1]) / 2
         if y.size == 1:
-            axes.bar(middles, np.histogram(pooled, edges)[0] / len(pooled), 0.9 * step, color=POSTERIOR, alpha=0.4, label="simulated")
+            axes.bar(
+                middles,
+                np.histogram(pooled, edges)[0] / len(pooled),
+                0.9 * step,
+                color=POSTERIOR,
+                alpha=0.4,
+                label="simulated",
+            )
             axes.axvline(y.item(), color="black", label="observed")
             axes.set(xlabel="response", ylabel="share of simulations")
             continue
         if tallies := whole and y.shape[0] == 1:  # one row of counts, as a die's
             middles, heights, others, step = np.arange(y.size), y.ravel(), fake, 1
         else:
-            heights, others = np.histogram(y, edges)[0], np.array([np.histogram(x, edges)[0] for x in fake])
+            heights, others = (
+                np.histogram(y, edges)[0],
+                np.array([np.histogram(x, edges)[0] for x in fake]),
+            )
         below, middle, above = np.quantile(others, [0.025, 0.5, 0.975], axis=0)
         axes.bar(middles, heights, 0.9 * step, color="#cccccc", label="observed")
-        axes.errorbar(middles, middle, [middle - below, above - middle], fmt="o", color=POSTERIOR, markersize=4, label="simulated, 95% range")
+        axes.errorbar(
+            middles,
+            middle,
+            [middle - below, above - middle],
+            fmt="o",
+            color=POSTERIOR,
+            markersize=4,
+            label="simulated, 95% range",
+        )
         axes.set(xlabel="outcome, in order" if tallies else "response", ylabel="count")
         if whole and len(middles) <= 10 and step == 1:
             axes.set_xticks(middles)
@@ -80,17 +134,25 @@ def density(view: View, chosen: list[int]) -> Picture:
     problem = view.need_model()
     values = problem.univariate()
     if values is None:
-        raise InputError("The density plot is for one column of continuous values with no predictors. Try kind='ppc'.")
+        raise InputError(
+            "The density plot is for one column of continuous values with no predictors. Try kind='ppc'."
+        )
     figure, (axes,) = panels([""], 2.4)
-    bars, kernel, near = (estimated(values, method) for method in ("histogram", "kernel", "neighbours"))
+    bars, kernel, near = (
+        estimated(values, method) for method in ("histogram", "kernel", "neighbours")
+    )
     x = np.linspace(values.min(), values.max(), 400)
     axes.fill_between(bars.x, bars.y, step="mid", color="#dddddd", linewidth=0, label="histogram")
     axes.plot(x, near(x), color=GREY, linewidth=0.6, label="neighbours")
     axes.plot(kernel.x, kernel.y, color="black", linewidth=1.2, label="kernel")
     model = problem.on({"y": x})
     sets = {name: view.table[name].to_numpy()[None] for name in ("mle", "map")}
-    for name, draws in (sets | ({"mean": _some_draws(view, 200)} if view.posterior else {})).items():
+    for name, draws in (
+        sets | ({"mean": _some_draws(view, 200)} if view.posterior else {})
+    ).items():
         heights = np.exp(forward.log_likelihood(model, problem.variables(draws))["y"]).mean(axis=0)
-        axes.plot(x, heights, **line(name) | ({"label": "posterior predictive"} if name == "mean" else {}))
+        axes.plot(
+            x, heights, **line(name) | ({"label": "posterior predictive"} if name == "mean" else {})
+        )
     axes.set(ylim=(0, 1.35 * max(bars.y.max(), kernel.y.max())), xlabel="value", ylabel="density")
     return figure.explain()

@@ -33,7 +33,10 @@ def fit_as_json(view: View) -> str:
         "rows": heading.rows,
         "rows_dropped": heading.dropped,
         "parameters": view.table.to_dict("index"),
-        **{name: {"status": x.status, "reason": x.reason, "log_density": x.log_density} for name, x in estimates.items()},
+        **{
+            name: {"status": x.status, "reason": x.reason, "log_density": x.log_density}
+            for name, x in estimates.items()
+        },
         "findings": [finding._asdict() for finding in view.findings],
         "seed": int(settings.seed),
         "draws": settings.draws,
@@ -45,9 +48,13 @@ def fit_as_json(view: View) -> str:
 def groups_as_json(table: pd.DataFrame) -> str:
     groups: dict[str, dict[str, Any]] = {}
     for (*key, label), row in zip(table.index, table.to_dict("records"), strict=True):
-        about = {name: row.pop(name) for name in ("n", "mle_status", "map_status", "findings", "error")}
+        about = {
+            name: row.pop(name) for name in ("n", "mle_status", "map_status", "findings", "error")
+        }
         about["findings"] = about["findings"].split(", ") if about["findings"] else []
-        groups.setdefault(", ".join(map(str, key)), about | {"parameters": {}})["parameters"][label] = row
+        groups.setdefault(", ".join(map(str, key)), about | {"parameters": {}})["parameters"][
+            label
+        ] = row
     return json.dumps(_strict({"by": list(table.index.names[:-1]), "groups": groups}), indent=2)
 
 
@@ -58,7 +65,9 @@ def check_table_path(path: str | os.PathLike) -> None:
 
 def _as_text(values: pd.Series) -> pd.Series:
     """With an apostrophe before whatever a spreadsheet would run, or turn into a number or date."""
-    active = values.str.contains(r"^\s*[=+\-@]|^[\t\r]|^(?:0\d+|\d{16,}|\d+[eE]\d+|\d+[-/]\d+)$", na=False)
+    active = values.str.contains(
+        r"^\s*[=+\-@]|^[\t\r]|^(?:0\d+|\d{16,}|\d+[eE]\d+|\d+[-/]\d+)$", na=False
+    )
     return values.mask(active, "'" + values)
 
 
@@ -70,6 +79,10 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike) -> None:
         if draft.suffix.lower() == ".parquet":
             flat.to_parquet(draft, index=False)
         else:
-            texts = {name: _as_text(x.astype("str")) for name, x in flat.items() if not pd.api.types.is_numeric_dtype(x)}
+            texts = {
+                name: _as_text(x.astype("str"))
+                for name, x in flat.items()
+                if not pd.api.types.is_numeric_dtype(x)
+            }
             header = _as_text(flat.columns.to_series()).tolist()
             flat.assign(**texts).to_csv(draft, index=False, header=header, encoding="utf-8-sig")

@@ -7,7 +7,18 @@ import numpy as np
 from bayescoin.analysis import curves
 from bayescoin.analysis.decisions import smoothed
 from bayescoin.errors import InputError
-from bayescoin.output.canvas import GREY, MLE, POSTERIOR, STYLES, Picture, dot, line, literal, panels, thinned
+from bayescoin.output.canvas import (
+    GREY,
+    MLE,
+    POSTERIOR,
+    STYLES,
+    Picture,
+    dot,
+    line,
+    literal,
+    panels,
+    thinned,
+)
 from bayescoin.output.view import View
 
 
@@ -24,13 +35,21 @@ def _posterior(view: View, axes: Any, i: int, peak: bool) -> float:
 
 def _range(view: View, i: int) -> tuple[float, float]:
     row = view.table.iloc[i]
-    ends = [row[name] + side * 3.2 * np.nan_to_num(row[f"{name}_se"]) for name in ("mle", "map") for side in (-1, 1)]
+    ends = [
+        row[name] + side * 3.2 * np.nan_to_num(row[f"{name}_se"])
+        for name in ("mle", "map")
+        for side in (-1, 1)
+    ]
     if view.posterior:
         ends += list(np.quantile(view.posterior.flat[:, i], [0.002, 0.998]))
     finite = [end for end in ends if np.isfinite(end)] or [0.0]
     margin = 0.08 * np.ptp(finite) or 0.5 * abs(finite[0]) or 1.0
     low, high = min(finite) - margin, max(finite) + margin
-    if view.problem and not view.problem.obstacle and (j := view.problem.target.own_coordinate(i)) >= 0:
+    if (
+        view.problem
+        and not view.problem.obstacle
+        and (j := view.problem.target.own_coordinate(i)) >= 0
+    ):
         lower, upper = view.problem.target.natural[:, j]
         whole = high - low > 0.4 * (upper - lower)
         low, high = (lower, upper) if whole else (max(low, lower), min(high, upper))
@@ -43,17 +62,33 @@ def overview(view: View, chosen: list[int]) -> Picture:
         low, high = _range(view, i)
         if view.problem and not view.problem.obstacle:
             fine = np.linspace(low, high, 202)[1:-1]
-            rough = np.linspace(low, high, 81 if len(view.table) < 4 else 41 if len(view.table) < 30 else 15)
+            rough = np.linspace(
+                low, high, 81 if len(view.table) < 4 else 41 if len(view.table) < 30 else 15
+            )
             for x, y, style in (
-                (fine, curves.prior(view.problem.target, i, fine), {"color": GREY, "linestyle": ":", "label": "prior"}),
-                (*_smooth(rough, curves.likelihood(view.verdict(0.0), i, rough)), {"color": MLE, "label": "likelihood"}),
+                (
+                    fine,
+                    curves.prior(view.problem.target, i, fine),
+                    {"color": GREY, "linestyle": ":", "label": "prior"},
+                ),
+                (
+                    *_smooth(rough, curves.likelihood(view.verdict(0.0), i, rough)),
+                    {"color": MLE, "label": "likelihood"},
+                ),
             ):
                 if np.isfinite(y).any():
                     axes.plot(x, y, linewidth=1.8, **style)
         _posterior(view, axes, i, peak=True)
         for height, name in zip((1.2, 1.13, 1.06), STYLES, strict=True):
             if np.isfinite(value := view.table[name].iloc[i]):
-                axes.plot([value] * 2, [0, height], linewidth=1.2, markevery=[1], clip_on=False, **STYLES[name])
+                axes.plot(
+                    [value] * 2,
+                    [0, height],
+                    linewidth=1.2,
+                    markevery=[1],
+                    clip_on=False,
+                    **STYLES[name],
+                )
         axes.set(xlim=(low, high), ylim=(0, 1.26))
     return figure.explain()
 
@@ -76,7 +111,11 @@ def approximation(view: View, chosen: list[int]) -> Picture:
         mode, se = view.table[["map", "map_se"]].iloc[i]
         if se > 0:
             z = np.linspace(-4, 4, 200)
-            axes.plot(mode + se * z, np.exp(-(z**2) / 2) / se / np.sqrt(2 * np.pi), **line("map") | {"label": "normal at the MAP"})
+            axes.plot(
+                mode + se * z,
+                np.exp(-(z**2) / 2) / se / np.sqrt(2 * np.pi),
+                **line("map") | {"label": "normal at the MAP"},
+            )
         elif np.isfinite(mode):
             axes.axvline(mode, **line("map") | {"label": "MAP (no curvature)", "linestyle": ":"})
         axes.set_ylim(bottom=0)
@@ -86,19 +125,32 @@ def approximation(view: View, chosen: list[int]) -> Picture:
 def forest(view: View, chosen: list[int]) -> Picture:
     """Each row on its own scale, so that a slope of 0.008 can sit beside an intercept of 150."""
     table = view.table.iloc[chosen]
-    centre, scale = (table["mean"], table["sd"]) if view.posterior else (table["map"], table["map_se"])
+    centre, scale = (
+        (table["mean"], table["sd"]) if view.posterior else (table["map"], table["map_se"])
+    )
     scale = scale.where(scale > 0, table["mle_se"])
     figure, (axes,) = panels([""], 0.5 + 0.27 * len(chosen))
     rows = np.arange(len(chosen))
     for shift, name in zip((-0.25, 0, 0.25), STYLES, strict=True):
         half = 1.96 * table[f"{name}_se"] if name != "mean" else None
-        ends = (table["lower"], table["upper"]) if half is None else (table[name] - half, table[name] + half)
-        at, low, high = (((x - centre) / scale).replace([np.inf, -np.inf], np.nan).to_numpy() for x in (table[name], *ends))
+        ends = (
+            (table["lower"], table["upper"])
+            if half is None
+            else (table[name] - half, table[name] + half)
+        )
+        at, low, high = (
+            ((x - centre) / scale).replace([np.inf, -np.inf], np.nan).to_numpy()
+            for x in (table[name], *ends)
+        )
         axes.hlines(rows + shift, low, high, color=STYLES[name]["color"], linewidth=1.3)
         axes.plot(at, rows + shift, markersize=4.5, **dot(name))
     axes.set_yticks(rows, [literal(label, 28) for label in table.index])
     axes.set_ylim(len(chosen) - 0.4, -0.6)
-    axes.set_xlabel("sd from the posterior mean, with 95% intervals" if view.posterior else "standard errors from the MAP")
+    axes.set_xlabel(
+        "sd from the posterior mean, with 95% intervals"
+        if view.posterior
+        else "standard errors from the MAP"
+    )
     return figure.explain()
 
 
@@ -118,7 +170,15 @@ def learning(table: Any, view: View, chosen: list[int]) -> Picture:
     figure, all_axes = panels(labels := view.table.index[chosen])
     for axes, label in zip(all_axes, labels, strict=True):
         rows = table.xs(label, level="parameter").replace([np.inf, -np.inf], np.nan)
-        axes.fill_between(rows.index, rows["lower"], rows["upper"], color=POSTERIOR, alpha=0.2, linewidth=0, label="95% interval")
+        axes.fill_between(
+            rows.index,
+            rows["lower"],
+            rows["upper"],
+            color=POSTERIOR,
+            alpha=0.2,
+            linewidth=0,
+            label="95% interval",
+        )
         for name in STYLES:
             axes.plot(rows.index, rows[name], **line(name))
         axes.set_xlabel("rows")
@@ -130,13 +190,21 @@ def learning(table: Any, view: View, chosen: list[int]) -> Picture:
 def shrinkage(view: View, chosen: list[int]) -> Picture:
     raw = view.need_model().details(view.map.values.to_numpy()).get("raw")
     if raw is None:
-        raise InputError("The shrinkage plot is for PooledCoins and PooledMeans, which have groups.")
+        raise InputError(
+            "The shrinkage plot is for PooledCoins and PooledMeans, which have groups."
+        )
     raw = raw.dropna().sort_values()
     raw = raw.iloc[thinned(len(raw), 100)]
     levels = np.array([raw, view.table.loc[raw.index, "mle"], view.table.loc[raw.index, "mean"]])
     figure, (axes,) = panels([""], 2.4)
     axes.plot(levels, [0, 1, 2], color="#bbbbbb", linewidth=0.7)
-    for height, (values, style) in enumerate(zip(levels, ({"color": GREY, "marker": "x", "linestyle": ""}, dot("mle"), dot("mean")), strict=True)):
+    for height, (values, style) in enumerate(
+        zip(
+            levels,
+            ({"color": GREY, "marker": "x", "linestyle": ""}, dot("mle"), dot("mean")),
+            strict=True,
+        )
+    ):
         axes.plot(values, np.full(len(values), height), markersize=5, **style)
     axes.set_yticks([0, 1, 2], ["raw", "empirical Bayes\n(MLE)", "full Bayes\n(posterior mean)"])
     axes.set(ylim=(2.3, -0.3), xlabel="theta of each group")

@@ -45,7 +45,11 @@ def _common(view: View, most: int) -> dict[str, Any]:
 
 
 def snippet(view: View) -> str:
-    return _templates().get_template("fit.html").render(_common(view, text.MOST_ROWS), most_priors=text.MOST_PRIORS)
+    return (
+        _templates()
+        .get_template("fit.html")
+        .render(_common(view, text.MOST_ROWS), most_priors=text.MOST_PRIORS)
+    )
 
 
 def _verdict(view: View) -> str:
@@ -81,19 +85,40 @@ def write(view: View, path: str | os.PathLike) -> None:
             "those that the findings name, then the first. fit.plot(kind, parameters=[...]) draws any other."
         )
     if view.heading.rows > data_plots.MOST_POINTS and "ppc" in pictures:
-        left_out.append(f"Pictures of the data may use as few as {data_plots.MOST_POINTS:,} of the {view.heading.rows:,} rows. The estimates use all.")
-    worst = view.table.sort_values("ess_bulk").iloc[:MOST_DIAGNOSED] if count > MOST_DIAGNOSED else view.table
-    page = _templates().get_template("report.html").render(
-        _common(view, MOST_ROWS),
-        verdict=_verdict(view),
-        pictures=pictures,
-        captions=CAPTIONS,
-        left_out=list(dict.fromkeys(left_out)),
-        diagnostics=[
-            [label, *("-" if row[k] != row[k] else format(row[k], spec) for k, spec in (("r_hat", ".3f"), ("ess_bulk", ",.0f"), ("ess_tail", ",.0f"), ("mcse_mean", ".2g")))]
-            for label, row in worst.to_dict("index").items()
-        ],
-        most_priors=MOST_ROWS,
+        left_out.append(
+            f"Pictures of the data may use as few as {data_plots.MOST_POINTS:,} of the {view.heading.rows:,} rows. The estimates use all."
+        )
+    worst = (
+        view.table.sort_values("ess_bulk").iloc[:MOST_DIAGNOSED]
+        if count > MOST_DIAGNOSED
+        else view.table
+    )
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            _common(view, MOST_ROWS),
+            verdict=_verdict(view),
+            pictures=pictures,
+            captions=CAPTIONS,
+            left_out=list(dict.fromkeys(left_out)),
+            diagnostics=[
+                [
+                    label,
+                    *(
+                        "-" if row[k] != row[k] else format(row[k], spec)
+                        for k, spec in (
+                            ("r_hat", ".3f"),
+                            ("ess_bulk", ",.0f"),
+                            ("ess_tail", ",.0f"),
+                            ("mcse_mean", ".2g"),
+                        )
+                    ),
+                ]
+                for label, row in worst.to_dict("index").items()
+            ],
+            most_priors=MOST_ROWS,
+        )
     )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -21,7 +21,11 @@ def _digest(groups: dict[str, xr.Dataset]) -> str:
     for group in sorted(groups):
         for name in sorted(groups[group].data_vars):
             digest.update(f"{group}/{name}".encode())
-            digest.update(np.ascontiguousarray(groups[group][name].to_numpy(), dtype="<f8").data if name != "record" and name != "table" else groups[group][name].to_numpy().tobytes())
+            digest.update(
+                np.ascontiguousarray(groups[group][name].to_numpy(), dtype="<f8").data
+                if name != "record" and name != "table"
+                else groups[group][name].to_numpy().tobytes()
+            )
     return digest.hexdigest()
 
 
@@ -29,17 +33,28 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else list(value)
 
 
-def write(path: str | os.PathLike, idata: xr.DataTree | None, record: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    arrays = arrays | {"record": np.frombuffer(json.dumps(record, default=_plain).encode(), np.uint8)}
+def write(
+    path: str | os.PathLike,
+    idata: xr.DataTree | None,
+    record: dict[str, Any],
+    arrays: dict[str, np.ndarray],
+) -> None:
+    arrays = arrays | {
+        "record": np.frombuffer(json.dumps(record, default=_plain).encode(), np.uint8)
+    }
     groups = {name: node.to_dataset() for name, node in idata.children.items()} if idata else {}
-    groups[GROUP] = xr.Dataset({name: ([f"{name}_{k}" for k in range(x.ndim)], x) for name, x in arrays.items()})
+    groups[GROUP] = xr.Dataset(
+        {name: ([f"{name}_{k}" for k in range(x.ndim)], x) for name, x in arrays.items()}
+    )
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"bayescoin_format": FORMAT, "bayescoin_sha256": _digest(groups)}
     with replacing(path) as draft:
         tree.to_netcdf(draft, engine="h5netcdf")
 
 
-def read(path: str | os.PathLike) -> tuple[xr.DataTree | None, dict[str, Any], dict[str, np.ndarray]]:
+def read(
+    path: str | os.PathLike,
+) -> tuple[xr.DataTree | None, dict[str, Any], dict[str, np.ndarray]]:
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"There is no file {os.fspath(path)!r}.")
@@ -48,14 +63,20 @@ def read(path: str | os.PathLike) -> tuple[xr.DataTree | None, dict[str, Any], d
             version = lazy.attrs.get("bayescoin_format")
             tree = lazy.load() if version == FORMAT else lazy
     except Exception as error:
-        raise InputError(f"{file.name} is damaged, or is not a netCDF file ({type(error).__name__}).") from None
+        raise InputError(
+            f"{file.name} is damaged, or is not a netCDF file ({type(error).__name__})."
+        ) from None
     if version is None:
         raise InputError(f"{file.name} was not saved by bayescoin. Open it with arviz.from_netcdf.")
     if version != FORMAT:
-        raise InputError(f"{file.name} has format version {version}, and this bayescoin reads up to {FORMAT}. Upgrade bayescoin.")
+        raise InputError(
+            f"{file.name} has format version {version}, and this bayescoin reads up to {FORMAT}. Upgrade bayescoin."
+        )
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     if GROUP not in groups or tree.attrs.get("bayescoin_sha256") != _digest(groups):
-        raise InputError(f"{file.name} is damaged: its contents do not match their checksum. Fit and save again.")
+        raise InputError(
+            f"{file.name} is damaged: its contents do not match their checksum. Fit and save again."
+        )
     arrays = {name: x.to_numpy() for name, x in groups.pop(GROUP).data_vars.items()}
     record = json.loads(arrays.pop("record").tobytes())
     return (xr.DataTree.from_dict(groups) if groups else None), record, arrays

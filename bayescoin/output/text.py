@@ -11,7 +11,14 @@ from bayescoin.errors import inert
 from bayescoin.output.view import View
 
 WIDTH, MOST_ROWS, MOST_PRIORS = 80, 40, 12
-HEADERS = {"mle": "MLE", "mle_se": "± se", "map": "MAP", "map_se": "± se", "mean": "mean", "sd": "sd"}
+HEADERS = {
+    "mle": "MLE",
+    "mle_se": "± se",
+    "map": "MAP",
+    "map_se": "± se",
+    "mean": "mean",
+    "sd": "sd",
+}
 HEADERS |= {"lower": "2.5%", "upper": "97.5%"}
 
 
@@ -25,7 +32,11 @@ def number(value: float, scale: float) -> str:
     size = math.floor(math.log10(abs(value)))
     if (decimals <= 6 or size > -3) and (decimals > -4 and size < 15):
         return f"{round(value, decimals + 3 * (decimals < 0)) + 0.0:.{min(max(decimals, 0), max(15 - size, 0))}f}"
-    return f"{value:.{min(max(size + decimals, 1), 15)}e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    return (
+        f"{value:.{min(max(size + decimals, 1), 15)}e}".replace("e-0", "e-")
+        .replace("e+0", "e")
+        .replace("e+", "e")
+    )
 
 
 def cells(table: pd.DataFrame) -> list[list[str]]:
@@ -34,13 +45,18 @@ def cells(table: pd.DataFrame) -> list[list[str]]:
     for label, row in zip(table.index, table.to_dict("records"), strict=True):
         scales = [row[name] for name in ("sd", "mle_se", "map_se") if 0 < row[name] < math.inf]
         scale = min(scales, default=math.nan)
-        texts = [number(row[name], max(scale, row[name] / 10) if name.endswith(("se", "sd")) else scale) for name in HEADERS]
+        texts = [
+            number(row[name], max(scale, row[name] / 10) if name.endswith(("se", "sd")) else scale)
+            for name in HEADERS
+        ]
         rows.append([inert(label), *texts])
     return rows
 
 
 def _wrapped(text: str, first: str = "", rest: str = "  ") -> list[str]:
-    return textwrap.wrap(inert(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
+    return textwrap.wrap(
+        inert(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
 
 
 def _grid(rows: Sequence[Sequence[str]], columns: Sequence[int]) -> list[str]:
@@ -56,7 +72,11 @@ def _grid(rows: Sequence[Sequence[str]], columns: Sequence[int]) -> list[str]:
         if cell_len(label) > room:
             lines += _wrapped(label)
             label = ""
-        lines.append(label + " " * (room - cell_len(label)) + "".join(row[k].rjust(widths[k]) for k in columns))
+        lines.append(
+            label
+            + " " * (room - cell_len(label))
+            + "".join(row[k].rjust(widths[k]) for k in columns)
+        )
     return lines
 
 
@@ -66,17 +86,27 @@ def printed(view: View) -> str:
     for name, prior in heading.priors[:MOST_PRIORS]:
         lines += _wrapped(f"{name} ~ {prior}", "  ", "      ")
     if len(heading.priors) > MOST_PRIORS:
-        lines.append(f"  and {len(heading.priors) - MOST_PRIORS:,} more priors, which the report lists")
+        lines.append(
+            f"  and {len(heading.priors) - MOST_PRIORS:,} more priors, which the report lists"
+        )
     rows = [["", *HEADERS.values()], *cells(view.table.iloc[:MOST_ROWS])]
     # Where room is short the standard errors give way, the MAP's first.
-    choices = [range(1, 9), (1, 2, 3, 5, 6, 7, 8), (1, 3, 5, 6, 7, 8)] if view.posterior else [range(1, 5)]
+    choices = (
+        [range(1, 9), (1, 2, 3, 5, 6, 7, 8), (1, 3, 5, 6, 7, 8)]
+        if view.posterior
+        else [range(1, 5)]
+    )
     label = min(max(cell_len(row[0]) for row in rows), 24)
-    fitting = (x for x in choices if label + sum(max(len(row[k]) for row in rows) + 2 for k in x) <= WIDTH)
+    fitting = (
+        x for x in choices if label + sum(max(len(row[k]) for row in rows) + 2 for k in x) <= WIDTH
+    )
     lines += ["", *_grid(rows, next(fitting, choices[-1]))]
     if len(view.table) > MOST_ROWS:
         lines.append(f"and {len(view.table) - MOST_ROWS:,} more parameters, which compare() lists")
     if view.posterior:
-        lines += _wrapped(f"Posterior: {settings.chains} × {settings.draws:,} NUTS draws, seed {settings.seed}.")
+        lines += _wrapped(
+            f"Posterior: {settings.chains} × {settings.draws:,} NUTS draws, seed {settings.seed}."
+        )
     lines.append("")
     for finding in view.findings:
         lines += _wrapped(finding.message, "* ")

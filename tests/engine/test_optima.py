@@ -10,8 +10,14 @@ import bayescoin as bc
 
 Z = np.array([-1.2, 0.3, 0.8, -0.4, 1.5])
 NAN, INF = np.nan, np.inf
-YEARS = {"x": np.arange(2015, 2025), "y": [10.1, 10.4, 11.2, 11.4, 12.1, 12.4, 13.2, 13.4, 14.1, 14.4]}
-HOUSES = {"x": [1100, 1400, 1600, 1850, 2100, 2400, 2800, 3200], "y": 1e3 * np.array([310, 365, 440, 455, 540, 570, 690, 745])}
+YEARS = {
+    "x": np.arange(2015, 2025),
+    "y": [10.1, 10.4, 11.2, 11.4, 12.1, 12.4, 13.2, 13.4, 14.1, 14.4],
+}
+HOUSES = {
+    "x": [1100, 1400, 1600, 1850, 2100, 2400, 2800, 3200],
+    "y": 1e3 * np.array([310, 365, 440, 455, 540, 570, 690, 745]),
+}
 
 
 def line_model(data):
@@ -24,16 +30,24 @@ def line_model(data):
 
 def mean_model(data):
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("mu", 0, 10), pm.HalfNormal("sigma", 5), observed=np.array(data, float))
+        pm.Normal(
+            "y", pm.Normal("mu", 0, 10), pm.HalfNormal("sigma", 5), observed=np.array(data, float)
+        )
     return model
 
 
-either_line = pytest.mark.parametrize("model", [bc.LinearRegression("y ~ x"), bc.from_pymc(line_model)], ids=repr)
-either_mean = pytest.mark.parametrize("model", [bc.GaussianMean(), bc.from_pymc(mean_model)], ids=repr)
+either_line = pytest.mark.parametrize(
+    "model", [bc.LinearRegression("y ~ x"), bc.from_pymc(line_model)], ids=repr
+)
+either_mean = pytest.mark.parametrize(
+    "model", [bc.GaussianMean(), bc.from_pymc(mean_model)], ids=repr
+)
 
 
 def check(estimate, status, values, count=8):
-    assert (estimate.status, list(estimate.values)) == (status, digits(values, count)), estimate.reason
+    assert (estimate.status, list(estimate.values)) == (status, digits(values, count)), (
+        estimate.reason
+    )
 
 
 @either_line
@@ -70,7 +84,9 @@ def test_a_spike_in_the_prior_is_unbounded(heads):
 
 
 def test_a_profile_interval():
-    assert list(bc.Coin().find_MLE(coin(6, 9)).interval().loc["theta"]) == near([0.345412, 0.904550])
+    assert list(bc.Coin().find_MLE(coin(6, 9)).interval().loc["theta"]) == near(
+        [0.345412, 0.904550]
+    )
 
 
 def test_the_mle_ignores_the_prior_s_support():
@@ -81,12 +97,16 @@ def test_the_mle_ignores_the_prior_s_support():
 
 def test_a_point_prior_pins_all_but_the_mle():
     fit = bc.Coin(priors={"theta": "DiracDelta(0.5)"}).fit(coin(7, 10), seed=1)
-    assert list(fit.compare().loc["theta", ["mle", "map", "mean", "sd"]]) == digits([0.7, 0.5, 0.5, 0])
+    assert list(fit.compare().loc["theta", ["mle", "map", "mean", "sd"]]) == digits(
+        [0.7, 0.5, 0.5, 0]
+    )
     assert "point_prior" in codes(fit)
 
 
 def test_a_point_prior_on_one_of_several_parameters():
-    fit = bc.LinearRegression("y ~ x", sigma=1, priors=FLAT | {"x": "DiracDelta(1)"}).fit(LINE, seed=1)
+    fit = bc.LinearRegression("y ~ x", sigma=1, priors=FLAT | {"x": "DiracDelta(1)"}).fit(
+        LINE, seed=1
+    )
     assert list(fit.map.values) == digits([1, 1])
     assert_moments(fit, "Intercept", 1, 0.2**0.5)
 
@@ -120,8 +140,14 @@ def test_an_exact_line_is_unbounded(model):
         (bc.GaussianMean(priors={"mu": "Flat", "sigma": "Flat"}), [1, 2]),
         (bc.LinearRegression("y ~ x"), {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}),
         (bc.LinearRegression("y ~ x + I(2*x)", priors=FLAT), LINE),
-        (bc.LogisticRegression("y ~ 0 + x", priors={"x": "Flat"}), {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1]}),
-        (bc.PooledCoins("y", trials="n", priors={"alpha": "Flat", "beta": "Flat"}), {"y": [1, 9, 4, 15], "n": [20] * 4}),
+        (
+            bc.LogisticRegression("y ~ 0 + x", priors={"x": "Flat"}),
+            {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1]},
+        ),
+        (
+            bc.PooledCoins("y", trials="n", priors={"alpha": "Flat", "beta": "Flat"}),
+            {"y": [1, 9, 4, 15], "n": [20] * 4},
+        ),
     ],
 )
 def test_an_improper_posterior_is_none(model, data):
@@ -134,7 +160,9 @@ def test_an_improper_posterior_is_none(model, data):
 
 
 def test_one_value_has_a_posterior_under_proper_priors(tolerant):
-    fit = bc.GaussianMean(priors={"mu": "Normal(0, 1)", "sigma": "HalfNormal(1)"}).fit([0.0], seed=1)
+    fit = bc.GaussianMean(priors={"mu": "Normal(0, 1)", "sigma": "HalfNormal(1)"}).fit(
+        [0.0], seed=1
+    )
     assert (fit.mle.status, fit.map.status, fit.idata is None) == ("unbounded", "unbounded", False)
 
 
@@ -165,7 +193,9 @@ def test_more_predictors_than_rows():
 
 def test_lasso_zeros_are_exact():
     data = dict(zip("abc", np.eye(3), strict=True), y=[3, 0.5, -0.2])
-    mode = bc.LinearRegression("y ~ 0 + a + b + c", sigma=1, priors={"beta": "Laplace(0, 1)"}).find_MAP(data)
+    mode = bc.LinearRegression(
+        "y ~ 0 + a + b + c", sigma=1, priors={"beta": "Laplace(0, 1)"}
+    ).find_MAP(data)
     check(mode, "ok", [2, 0, 0])
     assert list(mode.se) == digits([1, NAN, NAN], 6)
 
@@ -179,8 +209,15 @@ def test_the_lasso_agrees_with_scikit_learn(seed):
     X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1)) + 3
     y = X[:, :3] @ [2, -1, 0.5] + rng.normal(size=n)
     lasso = Lasso(1 / b / n, tol=1e-14, max_iter=10**6).fit(X, y)
-    model = bc.LinearRegression("y ~ .", sigma=1, priors={"Intercept": "Flat", "beta": f"Laplace(0, {b})"})
-    check(model.find_MAP({f"x{i}": x for i, x in enumerate(X.T)} | {"y": y}), "ok", [lasso.intercept_, *lasso.coef_], 7)
+    model = bc.LinearRegression(
+        "y ~ .", sigma=1, priors={"Intercept": "Flat", "beta": f"Laplace(0, {b})"}
+    )
+    check(
+        model.find_MAP({f"x{i}": x for i, x in enumerate(X.T)} | {"y": y}),
+        "ok",
+        [lasso.intercept_, *lasso.coef_],
+        7,
+    )
 
 
 def test_separation_is_infinite_and_a_prior_cures_it():
@@ -194,21 +231,33 @@ def test_separation_is_infinite_and_a_prior_cures_it():
         check(model.find_MLE(given), "infinite", [INF])
         check(model.find_MAP(given), "ok", [1.981276940])
     low, high = built_in.find_MLE(data).interval().loc["x"]
-    assert (2 * (np.log1p(np.exp(-low)) + np.log1p(np.exp(-2 * low))), high) == digits((1.920729410, INF))
+    assert (2 * (np.log1p(np.exp(-low)) + np.log1p(np.exp(-2 * low))), high) == digits(
+        (1.920729410, INF)
+    )
 
 
 def test_separation_away_from_the_origin():
     model = bc.LogisticRegression("y ~ x")
-    check(model.find_MLE({"x": [1, 2, 3, 4, 5, 6], "y": [0, 0, 0, 1, 1, 1]}), "infinite", [-INF, INF])
-    check(model.find_MLE({"x": [1, 2, 3, 3, 4, 5], "y": [0, 0, 0, 1, 1, 1]}), "infinite", [-INF, INF])
-    check(model.find_MLE({"x": [0, 0, 0, 1, 1], "y": [0, 0, 1, 1, 1]}), "infinite", [np.log(0.5), INF])
+    check(
+        model.find_MLE({"x": [1, 2, 3, 4, 5, 6], "y": [0, 0, 0, 1, 1, 1]}), "infinite", [-INF, INF]
+    )
+    check(
+        model.find_MLE({"x": [1, 2, 3, 3, 4, 5], "y": [0, 0, 0, 1, 1, 1]}), "infinite", [-INF, INF]
+    )
+    check(
+        model.find_MLE({"x": [0, 0, 0, 1, 1], "y": [0, 0, 1, 1, 1]}), "infinite", [np.log(0.5), INF]
+    )
 
 
 def test_an_all_zero_group_is_infinite():
     mle = bc.PoissonRegression("y ~ g").find_MLE({"g": list("aaabbb"), "y": [2, 3, 4, 0, 0, 0]})
     check(mle, "infinite", [np.log(3), -INF])
     assert mle.se["Intercept"] == digits(1 / 3, 6)
-    check(bc.PoissonRegression("y ~ g").find_MLE({"g": list("bbbaaa"), "y": [2, 3, 4, 0, 0, 0]}), "infinite", [-INF, INF])
+    check(
+        bc.PoissonRegression("y ~ g").find_MLE({"g": list("bbbaaa"), "y": [2, 3, 4, 0, 0, 0]}),
+        "infinite",
+        [-INF, INF],
+    )
 
 
 def test_a_saddle_and_two_optima():
@@ -238,7 +287,9 @@ def test_a_wall():
 
 def test_a_wall_with_a_smooth_parameter():
     y = np.array([2.7182818, 3.5, 4.25, 9.0, 3.1])
-    model = own(lambda: pm.Pareto("y", pm.HalfNormal("alpha", 5), pm.HalfNormal("m", 5), observed=y))
+    model = own(
+        lambda: pm.Pareto("y", pm.HalfNormal("alpha", 5), pm.HalfNormal("m", 5), observed=y)
+    )
     check(model.find_MLE(), "boundary", [5 / np.log(y / y[0]).sum(), y[0]])
 
 
@@ -258,25 +309,41 @@ def test_least_absolute_deviations_match_a_linear_program():
     rng = np.random.default_rng(3)
     X = np.column_stack([np.ones(31), rng.normal(size=(31, 2))])
     y = X @ [1, 2, -1] + rng.laplace(size=31)
-    model = own(lambda: pm.Laplace("y", X @ pm.Normal("beta", 0, 10, shape=3), pm.HalfNormal("b"), observed=y))
+    model = own(
+        lambda: pm.Laplace(
+            "y", X @ pm.Normal("beta", 0, 10, shape=3), pm.HalfNormal("b"), observed=y
+        )
+    )
     bounds = [(None, None)] * 3 + [(0, None)] * 62
-    best = optimize.linprog([0] * 3 + [1] * 62, A_eq=np.hstack([X, np.eye(31), -np.eye(31)]), b_eq=y, bounds=bounds)
+    best = optimize.linprog(
+        [0] * 3 + [1] * 62, A_eq=np.hstack([X, np.eye(31), -np.eye(31)]), b_eq=y, bounds=bounds
+    )
     check(model.find_MLE(), "ok", [*best.x[:3], best.fun / 31], 7)
 
 
-@pytest.mark.parametrize(("counts", "status"), [([2, 3, 5], "ok"), ([0, 3, 7], "boundary"), ([4, 6, 0], "boundary")])
+@pytest.mark.parametrize(
+    ("counts", "status"), [([2, 3, 5], "ok"), ([0, 3, 7], "boundary"), ([4, 6, 0], "boundary")]
+)
 def test_the_flat_variant_of_a_simplex(counts, status):
-    mle = own(lambda: pm.Multinomial("y", 10, pm.Dirichlet("p", [5, 5, 5]), observed=counts)).find_MLE()
+    mle = own(
+        lambda: pm.Multinomial("y", 10, pm.Dirichlet("p", [5, 5, 5]), observed=counts)
+    ).find_MLE()
     p = np.array(counts) / 10
     check(mle, status, list(p))
     assert list(mle.se) == digits(list(np.where(p > 0, np.sqrt(p * (1 - p) / 10), NAN)), 6)
-    assert list(mle.interval().iloc[1]) == digits(list(bc.Coin().find_MLE(coin(counts[1], 10)).interval().iloc[0]), 5)
+    assert list(mle.interval().iloc[1]) == digits(
+        list(bc.Coin().find_MLE(coin(counts[1], 10)).interval().iloc[0]), 5
+    )
 
 
-@pytest.mark.parametrize(("y", "status", "values"), [([1.0, 4.0], "ok", [1, 4]), ([4.0, 1.0], "boundary", [2.5, 2.5])])
+@pytest.mark.parametrize(
+    ("y", "status", "values"), [([1.0, 4.0], "ok", [1, 4]), ([4.0, 1.0], "boundary", [2.5, 2.5])]
+)
 def test_the_flat_variant_of_an_ordered_vector_with_initval(y, status, values):
     def declare():
-        mu = pm.Normal("mu", 0, 1, shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])
+        mu = pm.Normal(
+            "mu", 0, 1, shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1]
+        )
         pm.Normal("y", mu, 1, observed=y)
 
     check(own(declare).find_MLE(), status, values)
@@ -294,10 +361,16 @@ def test_the_flat_variant_of_a_covariance():
 
 def test_the_flat_variant_of_censored_and_truncated_data():
     y = np.array([0.4, 1.1, 2.0, 2.0, 0.7])
-    censored = own(lambda: pm.Censored("y", pm.Exponential.dist(pm.Gamma("rate", 9, 1)), None, 2.0, observed=y))
+    censored = own(
+        lambda: pm.Censored("y", pm.Exponential.dist(pm.Gamma("rate", 9, 1)), None, 2.0, observed=y)
+    )
     check(censored.find_MLE(), "ok", [3 / y.sum()])
     cut = own(lambda: pm.TruncatedNormal("y", pm.Normal("m", 3, 0.1), 1, lower=0, observed=y))
-    check(cut.find_MLE(), "ok", [optimize.brentq(lambda m: m + stats.norm.pdf(m) / stats.norm.cdf(m) - y.mean(), -5, 5)])
+    check(
+        cut.find_MLE(),
+        "ok",
+        [optimize.brentq(lambda m: m + stats.norm.pdf(m) / stats.norm.cdf(m) - y.mean(), -5, 5)],
+    )
 
 
 def test_missing_responses_in_an_own_model_are_left_out():
@@ -322,7 +395,11 @@ def test_a_potential_must_be_marked():
 
 
 def test_a_discrete_parameter_fails_by_name():
-    model = own(lambda: pm.Binomial("y", pm.DiscreteUniform("N", 1, 100), pm.Beta("p", 1, 1), observed=[4, 5, 6, 5, 7]))
+    model = own(
+        lambda: pm.Binomial(
+            "y", pm.DiscreteUniform("N", 1, 100), pm.Beta("p", 1, 1), observed=[4, 5, 6, 5, 7]
+        )
+    )
     with pytest.warns(bc.BayescoinWarning, match="N is discrete"):
         fit = model.fit(seed=1)
     check(fit.mle, "failed", [NAN, NAN])

@@ -11,7 +11,10 @@ import bayescoin as bc
 
 
 def seeds(quick, slow):
-    return [*range(quick), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, slow))]
+    return [
+        *range(quick),
+        *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, slow)),
+    ]
 
 
 def exact_least_squares(X, y):
@@ -28,7 +31,9 @@ def own_regression(data):
     X = np.column_stack([np.ones(len(data["y"])), *(x for name, x in data.items() if name != "y")])
     with pm.Model(coords={"term": range(X.shape[1])}) as model:
         beta = pm.Normal("beta", 0, 1, dims="term")
-        pm.Normal("y", pm.Data("X", X) @ beta, pm.HalfNormal("sigma"), observed=pm.Data("seen", data["y"]))
+        pm.Normal(
+            "y", pm.Data("X", X) @ beta, pm.HalfNormal("sigma"), observed=pm.Data("seen", data["y"])
+        )
     return model
 
 
@@ -39,7 +44,11 @@ def test_regressions_of_any_size_scale_offset_order_and_rank(seed):
     n = p + 3 + int(10 ** rng.uniform(0, 2.2))
     z = rng.normal(size=(n, p)) + rng.choice([0, 1, 100]) * rng.normal(size=(n, 1))
     X = (z + rng.choice([0, 1], p) * 10 ** rng.uniform(0, 5, p)) * 10 ** rng.uniform(-8, 9, p)
-    y = (z @ rng.normal(size=p) + rng.normal(size=n) * 10 ** rng.uniform(-3, 1) + 10 ** rng.uniform(0, 5)) * 10 ** rng.uniform(-8, 9)
+    y = (
+        z @ rng.normal(size=p)
+        + rng.normal(size=n) * 10 ** rng.uniform(-3, 1)
+        + 10 ** rng.uniform(0, 5)
+    ) * 10 ** rng.uniform(-8, 9)
     beta, se, sigma = exact_least_squares(np.column_stack([np.ones(n), X]), y)
     columns, truth, errors = {f"x{j}": X[:, j] for j in range(p)}, beta.copy(), se
     if singular := rng.random() < 0.3:
@@ -49,7 +58,9 @@ def test_regressions_of_any_size_scale_offset_order_and_rank(seed):
     order = rng.permutation(len(columns))
     data = {name: columns[name] for name in np.array(list(columns))[order]} | {"y": y}
     truth, errors = truth[[0, *(order + 1)]], errors[[0, *(order + 1)]]
-    mle = (bc.from_pymc(own_regression) if seed % 4 == 3 else bc.LinearRegression("y ~ .")).find_MLE(data)
+    mle = (
+        bc.from_pymc(own_regression) if seed % 4 == 3 else bc.LinearRegression("y ~ .")
+    ).find_MLE(data)
     assert mle.status == ("not_identified" if singular else "ok"), mle.reason
     assert (np.isnan(mle.values[:-1]) == np.isnan(truth)).all()
     assert np.nanmax(np.abs(mle.values[:-1] - truth) / errors) < 1e-5
@@ -67,23 +78,40 @@ def test_logistic_regressions_are_infinite_exactly_when_separated(seed):
     if np.linalg.matrix_rank(design) <= p:
         pytest.skip("the design happens to be singular")
     signed = design * (2 * y - 1)[:, None]
-    separated = optimize.linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(n), bounds=(-1, 1)).fun < -1e-7
-    mle = bc.LogisticRegression("y ~ .").find_MLE({f"x{j}": z[:, j] * scale[j] for j in range(p)} | {"y": y})
+    separated = (
+        optimize.linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(n), bounds=(-1, 1)).fun
+        < -1e-7
+    )
+    mle = bc.LogisticRegression("y ~ .").find_MLE(
+        {f"x{j}": z[:, j] * scale[j] for j in range(p)} | {"y": y}
+    )
     assert mle.status == ("infinite" if separated else "ok"), mle.reason
     if not separated:
         theirs = sm.Logit(y, design).fit(disp=False, tol=1e-12, maxiter=200)
-        assert list(mle.values * [1, *scale]) == pytest.approx(list(theirs.params), rel=1e-7, abs=1e-9)
+        assert list(mle.values * [1, *scale]) == pytest.approx(
+            list(theirs.params), rel=1e-7, abs=1e-9
+        )
 
 
 @pytest.mark.parametrize("seed", seeds(20, 200))
 def test_coins_with_beta_priors(seed):
     rng = np.random.default_rng(seed)
     flips = int(10 ** rng.uniform(0, 10))
-    heads = int(rng.choice([0, flips, rng.binomial(flips, 10 ** rng.uniform(-8, 0)), rng.integers(flips + 1)]))
+    heads = int(
+        rng.choice(
+            [0, flips, rng.binomial(flips, 10 ** rng.uniform(-8, 0)), rng.integers(flips + 1)]
+        )
+    )
     a, b = (float(rng.choice([0.5, 1, 10 ** rng.uniform(0, 4)])) for _ in "ab")
     model = bc.Coin(priors={"theta": f"Beta({a}, {b})"})
     data, above, below = {"heads": heads, "flips": flips}, heads + a - 1, flips - heads + b - 1
     mle, mode = model.find_MLE(data), model.find_MAP(data)
-    assert (mle.status, mle.values["theta"]) == ("ok" if 0 < heads < flips else "boundary", pytest.approx(heads / flips, rel=1e-9))
+    assert (mle.status, mle.values["theta"]) == (
+        "ok" if 0 < heads < flips else "boundary",
+        pytest.approx(heads / flips, rel=1e-9),
+    )
     status = "unbounded" if min(above, below) < 0 else "ok" if min(above, below) > 0 else "boundary"
-    assert (mode.status, mode.values["theta"]) == (status, pytest.approx(max(above, 0) / (max(above, 0) + max(below, 0)), rel=1e-9))
+    assert (mode.status, mode.values["theta"]) == (
+        status,
+        pytest.approx(max(above, 0) / (max(above, 0) + max(below, 0)), rel=1e-9),
+    )

@@ -23,7 +23,9 @@ def test_other_sizes_and_prior_numbers_compile_nothing():
     bc.Coin(priors={"theta": "Beta(2, 2)"}).find_MAP("HT")
     before = set(kernel._KERNELS)
     for formula in ("y ~ 1", "y ~ x * g + z"):
-        bc.LinearRegression(formula, priors={"beta": "Normal(0, 3)", "sigma": "HalfNormal(7)"}).find_MAP(DATA[:50])
+        bc.LinearRegression(
+            formula, priors={"beta": "Normal(0, 3)", "sigma": "HalfNormal(7)"}
+        ).find_MAP(DATA[:50])
     bc.Coin(priors={"theta": "Beta(0.7, 9)"}).find_MAP(coin(3, 40))
     assert set(kernel._KERNELS) == before
 
@@ -37,9 +39,13 @@ def test_an_own_model_compiles_once_for_any_data_and_never_takes_another_s_kerne
     bc.from_pymc(model).find_MLE(DATA)
     before = set(kernel._KERNELS)
     for data in (DATA[:50], DATA[50:]):
-        assert bc.from_pymc(model).find_MLE(data).values["b"] == digits(data.x @ data.y / (data.x @ data.x))
+        assert bc.from_pymc(model).find_MLE(data).values["b"] == digits(
+            data.x @ data.y / (data.x @ data.x)
+        )
     assert set(kernel._KERNELS) == before
-    assert bc.from_pymc(model(DATA, 3)).find_MLE().values["b"] == digits(DATA.x**3 @ DATA.y / (DATA.x**6).sum())
+    assert bc.from_pymc(model(DATA, 3)).find_MLE().values["b"] == digits(
+        DATA.x**3 @ DATA.y / (DATA.x**6).sum()
+    )
 
 
 def test_pymc_s_find_map_does_the_search(monkeypatch):
@@ -65,10 +71,16 @@ def test_an_interrupt_raises():
 
 
 def test_threads_get_the_answers_of_one_thread():
-    model, parts = bc.LinearRegression("y ~ x + g"), [regression_data(seed=seed) for seed in range(8)]
+    model, parts = (
+        bc.LinearRegression("y ~ x + g"),
+        [regression_data(seed=seed) for seed in range(8)],
+    )
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda data: model.fit(data, seed=1).compare(), parts))
-    assert all(table.equals(model.fit(data, seed=1).compare()) for table, data in zip(together, parts, strict=True))
+    assert all(
+        table.equals(model.fit(data, seed=1).compare())
+        for table, data in zip(together, parts, strict=True)
+    )
 
 
 def test_two_processes_share_a_cold_cache(tmp_path):
@@ -76,7 +88,11 @@ def test_two_processes_share_a_cold_cache(tmp_path):
     env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
 
     def run(heads):
-        return float(subprocess.run([sys.executable, "-c", code % heads], env=env, capture_output=True, check=True).stdout)
+        return float(
+            subprocess.run(
+                [sys.executable, "-c", code % heads], env=env, capture_output=True, check=True
+            ).stdout
+        )
 
     with ThreadPoolExecutor(2) as pool:
         assert [*pool.map(run, (2, 7)), run(3)] == digits([3 / 5, 8 / 10, 4 / 6])

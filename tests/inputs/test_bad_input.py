@@ -35,12 +35,18 @@ MANY = {"y": np.arange(5000.0), "id": [f"n{i}" for i in range(5000)], "x": np.ar
         (lambda: bc.Coin(priors={"theta": "Beta(-1, 1)"}), "alpha > 0"),
         (lambda: bc.Coin(priors={"theta": "Beta(1)"}), r"Beta takes \(alpha"),
         (lambda: bc.Coin(priors={"theta": "Normal(0, sd=1)"}), r"Normal takes \(mu, sigma"),
-        (lambda: bc.Coin(priors={"theta": "Normal(0, __import__('os'))"}), "Unknown continuous distribution"),
+        (
+            lambda: bc.Coin(priors={"theta": "Normal(0, __import__('os'))"}),
+            "Unknown continuous distribution",
+        ),
         (lambda: bc.Coin(priors={"theta": "Poisson(1)"}), "Unknown continuous distribution"),
         (lambda: bc.Coin(priors={"theta": 0.5}), "neither text"),
         (lambda: bc.Coin(priors={"theta": "Uniform(2, 3)"}).fit("HT"), "no weight"),
         (lambda: bc.GaussianMean(sigma=0), "positive"),
-        (lambda: bc.GaussianMean(sigma=1, priors={"sigma": "Flat"}).fit([1, 2]), "parameter 'sigma'"),
+        (
+            lambda: bc.GaussianMean(sigma=1, priors={"sigma": "Flat"}).fit([1, 2]),
+            "parameter 'sigma'",
+        ),
         (lambda: bc.GaussianMean().fit([]), "empty"),
         (lambda: bc.GaussianMean().fit([np.nan]), "missing"),
         (lambda: bc.GaussianMean().fit([1, np.inf]), "inf.*row 1.*infinite"),
@@ -86,7 +92,10 @@ def test_refusals(attempt, words, monkeypatch):
         pd.DataFrame(LINE, index=[9, 9, 3, 2, 1]).astype("Int8"),
         pd.DataFrame(LINE).astype("string"),
         pd.DataFrame(LINE).astype("float32").assign(unused=None),
-        {"x": pd.Timestamp("1970-01-01") + pd.to_timedelta(LINE["x"], "D"), "y": pd.Series(LINE["y"], index=list("abcde"))},
+        {
+            "x": pd.Timestamp("1970-01-01") + pd.to_timedelta(LINE["x"], "D"),
+            "y": pd.Series(LINE["y"], index=list("abcde")),
+        },
     ],
 )
 def test_any_table(table):
@@ -95,23 +104,43 @@ def test_any_table(table):
 
 def test_small_integers_do_not_overflow_in_a_formula():
     data = pd.DataFrame({"x": np.array([20, 40, 60, 80], "int8"), "y": [1, 5, 8, 17]})
-    assert bc.LinearRegression("y ~ I(x * x)").find_MLE(data).values.iloc[1] == digits(np.polyfit([400, 1600, 3600, 6400], data.y, 1)[0])
+    assert bc.LinearRegression("y ~ I(x * x)").find_MLE(data).values.iloc[1] == digits(
+        np.polyfit([400, 1600, 3600, 6400], data.y, 1)[0]
+    )
 
 
 @pytest.mark.parametrize("dtype", ["object", "string", "category"])
 def test_levels_of_any_type(dtype):
-    data = pd.DataFrame({"a b": pd.Series(["é", "f", "é", "f", None, "z"], dtype=dtype), "y": [5, 1, 7, 3, 9, np.nan]})
-    assert bc.LinearRegression("y ~ `a b`").find_MLE(data).values.to_dict() == digits({"Intercept": 2, "a b[T.é]": 4, "sigma": 1})
+    data = pd.DataFrame(
+        {
+            "a b": pd.Series(["é", "f", "é", "f", None, "z"], dtype=dtype),
+            "y": [5, 1, 7, 3, 9, np.nan],
+        }
+    )
+    assert bc.LinearRegression("y ~ `a b`").find_MLE(data).values.to_dict() == digits(
+        {"Intercept": 2, "a b[T.é]": 4, "sigma": 1}
+    )
 
 
 @pytest.mark.parametrize(
     "prior",
-    [priors.normal(1, 2), priors.half_normal(2), priors.half_cauchy(2), priors.gamma(2, 0.5), priors.beta(2, 3)],
+    [
+        priors.normal(1, 2),
+        priors.half_normal(2),
+        priors.half_cauchy(2),
+        priors.gamma(2, 0.5),
+        priors.beta(2, 3),
+    ],
     ids=lambda prior: prior.text,
 )
 def test_default_priors_are_what_their_text_says(prior):
     (parsed,) = priors.parse("x", prior.text)
-    assert (parsed.family, parsed.numbers, parsed.lower, parsed.upper) == (prior.family, prior.numbers, prior.lower, prior.upper)
+    assert (parsed.family, parsed.numbers, parsed.lower, parsed.upper) == (
+        prior.family,
+        prior.numbers,
+        prior.lower,
+        prior.upper,
+    )
 
 
 @pytest.mark.parametrize(
@@ -119,17 +148,28 @@ def test_default_priors_are_what_their_text_says(prior):
     [
         ("StudentT(3, 1, sigma=0.5)", lambda x: -2 * np.log1p((x - 1) ** 2 / 0.75)),
         ("Truncated(Laplace(0, 1/2), lower=0)", lambda x: -2 * x),
-        (pm.NormalMixture.dist([0.5, 0.5], [0, 3], 1), lambda x: np.logaddexp(-(x**2) / 2, -((x - 3) ** 2) / 2)),
+        (
+            pm.NormalMixture.dist([0.5, 0.5], [0, 3], 1),
+            lambda x: np.logaddexp(-(x**2) / 2, -((x - 3) ** 2) / 2),
+        ),
     ],
 )
 def test_any_distribution_serves_as_a_prior(prior, logp):
     from scipy.optimize import minimize_scalar
 
-    best = minimize_scalar(lambda x: (x - 4) ** 2 / 2 - logp(x), bounds=(1.5, 5), options={"xatol": 1e-10}).x
-    assert bc.GaussianMean(sigma=1, priors={"mu": prior}).find_MAP([4]).values["mu"] == digits(best, 6)
+    best = minimize_scalar(
+        lambda x: (x - 4) ** 2 / 2 - logp(x), bounds=(1.5, 5), options={"xatol": 1e-10}
+    ).x
+    assert bc.GaussianMean(sigma=1, priors={"mu": prior}).find_MAP([4]).values["mu"] == digits(
+        best, 6
+    )
 
 
 def test_a_multivariate_prior_on_the_slopes():
     cov, X = np.array([[1, 0.9], [0.9, 1]]), np.column_stack([LINE["x"], np.square(LINE["x"])])
-    model = bc.LinearRegression("y ~ 0 + x + I(x**2)", sigma=1, priors={"beta": pm.MvNormal.dist(np.zeros(2), cov)})
-    assert list(model.find_MAP(LINE).values) == digits(list(np.linalg.solve(X.T @ X + np.linalg.inv(cov), X.T @ LINE["y"])))
+    model = bc.LinearRegression(
+        "y ~ 0 + x + I(x**2)", sigma=1, priors={"beta": pm.MvNormal.dist(np.zeros(2), cov)}
+    )
+    assert list(model.find_MAP(LINE).values) == digits(
+        list(np.linalg.solve(X.T @ X + np.linalg.inv(cov), X.T @ LINE["y"]))
+    )

@@ -6,12 +6,16 @@ import pytest
 import bayescoin as bc
 from bayescoin.inputs import files, tables
 
-CLEAN = pd.DataFrame({"größe cm": [1.5, 2.25, 1200.0], "kind": ["a b", "c", "a b"], "ok": [1.0, 0.0, 1.0]})
+CLEAN = pd.DataFrame(
+    {"größe cm": [1.5, 2.25, 1200.0], "kind": ["a b", "c", "a b"], "ok": [1.0, 0.0, 1.0]}
+)
 NAMES = list(CLEAN)
 
 
 def read(tmp_path, content, wanted=NAMES, name="data[1].csv", **options):
-    (path := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    (path := tmp_path / name).write_bytes(
+        content if isinstance(content, bytes) else content.encode()
+    )
     return files.File(path, wanted, **options).compute().reset_index(drop=True)
 
 
@@ -39,7 +43,9 @@ def test_names_match_in_any_case_and_another_encoding_is_named(tmp_path):
         read(tmp_path, content.encode("cp1252"))
 
 
-@pytest.mark.parametrize("content", ["speed\n4,5\n5\n6,25\n", "4.5\n5\n6.25\n", "Speeds\n\nspeed\n4.5\n5\n6.25\n"])
+@pytest.mark.parametrize(
+    "content", ["speed\n4,5\n5\n6,25\n", "4.5\n5\n6.25\n", "Speeds\n\nspeed\n4.5\n5\n6.25\n"]
+)
 def test_one_column(tmp_path, content):
     assert read(tmp_path, content, []).to_numpy().tolist() == [[4.5], [5], [6.25]]
 
@@ -62,19 +68,34 @@ def test_what_is_ambiguous_is_refused(tmp_path, content, words):
         read(tmp_path, content, [])
 
 
-@pytest.mark.parametrize("dates", [("2024-01-31", "2024-02-01"), ("31/01/2024", "01/02/2024"), ("1/31/2024", "2/1/2024"), ("31.01.2024", "01.02.2024")])
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2024-01-31", "2024-02-01"),
+        ("31/01/2024", "01/02/2024"),
+        ("1/31/2024", "2/1/2024"),
+        ("31.01.2024", "01.02.2024"),
+    ],
+)
 def test_dates(tmp_path, dates):
-    assert list(tables.numbers(read(tmp_path, "x,y\n{},1\n{},2\n".format(*dates), [])["x"])) == [19753, 19754]
+    assert list(tables.numbers(read(tmp_path, "x,y\n{},1\n{},2\n".format(*dates), [])["x"])) == [
+        19753,
+        19754,
+    ]
 
 
 def test_workbooks_and_parquet(tmp_path):
     with pd.ExcelWriter(tmp_path / "data.xlsx") as book:
         pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="About", index=False)
-        CLEAN.astype({"ok": bool}).to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
+        CLEAN.astype({"ok": bool}).to_excel(
+            book, sheet_name="Data", index=False, startrow=3, startcol=1
+        )
         book.sheets["Data"]["A1"] = "A title"
     CLEAN.to_parquet(tmp_path / "data.parquet")
     for name in ("data.xlsx", "data.parquet"):
-        pd.testing.assert_frame_equal(files.File(tmp_path / name, NAMES).compute().reset_index(drop=True), CLEAN)
+        pd.testing.assert_frame_equal(
+            files.File(tmp_path / name, NAMES).compute().reset_index(drop=True), CLEAN
+        )
     with pytest.raises(bc.InputError, match="--sheet"):
         files.File(tmp_path / "data.xlsx")
 
@@ -86,4 +107,6 @@ def test_a_file_in_pieces_gives_the_fit_of_the_whole(tmp_path, monkeypatch):
     data.to_csv(tmp_path / "data.csv", sep=";", decimal=",", index=False)
     monkeypatch.setattr(files, "PIECE", 2048)
     model = bc.LinearRegression("y ~ scale(x) + g")
-    assert model.find_MAP(files.File(tmp_path / "data.csv")).values.to_dict() == digits(model.find_MAP(data).values.to_dict())
+    assert model.find_MAP(files.File(tmp_path / "data.csv")).values.to_dict() == digits(
+        model.find_MAP(data).values.to_dict()
+    )

@@ -20,7 +20,9 @@ def test_labels_stay_text_and_matplotlib_is_left_alone(tmp_path):
     from matplotlib import pyplot
 
     data = regression_data()
-    fit = bc.LinearRegression("y ~ x + g").fit(data.assign(g=data.g.replace("b", "z" + NASTY)), seed=1)
+    fit = bc.LinearRegression("y ~ x + g").fit(
+        data.assign(g=data.g.replace("b", "z" + NASTY)), seed=1
+    )
     before = dict(dict.items(matplotlib.rcParams))
     fit.report(tmp_path / "fit.html")
     for page in ((tmp_path / "fit.html").read_text(), fit._repr_html_()):
@@ -38,7 +40,11 @@ def test_a_report_of_a_hundred_parameters_is_small_and_says_what_it_left_out(tmp
 
 
 def test_a_browser_shows_every_image_with_no_outside_request(tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    browser = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
     if not browser:
         pytest.skip("Chromium is not installed")
     bc.Coin().fit(coin(5, 5), seed=1).report(tmp_path / "fit.html")
@@ -51,7 +57,12 @@ def test_a_browser_shows_every_image_with_no_outside_request(tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "watch.html").as_uri()]
+    command = [
+        browser,
+        *flags.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "watch.html").as_uri(),
+    ]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search("<title>(.*)</title>", dom)[1]))
     assert len(seen["widths"]) == 5 and min(seen["widths"]) > 500
@@ -60,7 +71,14 @@ def test_a_browser_shows_every_image_with_no_outside_request(tmp_path):
 
 @pytest.mark.parametrize(
     ("value", "scale", "text"),
-    [(0.55769, 0.084, "0.5577"), (80796.7, 15000, "80797"), (1e9 + 2e-4, 4e-4, "1000000000.000200"), (3e-9, 1.7e-9, "3.00e-9"), (-1e-9, 1, "0.00"), (np.inf, 1, "+inf")],
+    [
+        (0.55769, 0.084, "0.5577"),
+        (80796.7, 15000, "80797"),
+        (1e9 + 2e-4, 4e-4, "1000000000.000200"),
+        (3e-9, 1.7e-9, "3.00e-9"),
+        (-1e-9, 1, "0.00"),
+        (np.inf, 1, "+inf"),
+    ],
 )
 def test_numbers_get_the_digits_that_their_uncertainty_deserves(value, scale, text):
     assert number(value, scale) == text
