@@ -1,4 +1,4 @@
-"""The command line: its subcommands and options. `commands` does the work, so that help is quick."""
+"""The subcommands and their options. `commands` does the work, so that help is quick."""
 
 import inspect
 import sys
@@ -11,8 +11,10 @@ import typer
 from bayescoin.errors import InputError, inert
 
 app = typer.Typer(
-    help="The MLE, the MAP and the posterior of a model, side by side.\n\n"
-    "Example: bayescoin coin --heads 7 --flips 10",
+    help=(
+        "The MLE, the MAP and the posterior of a model, side by side.\n\n"
+        "Example: bayescoin coin --heads 7 --flips 10"
+    ),
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -65,7 +67,7 @@ _SHARED = {
 
 
 def command(example: str) -> Callable[[Callable], Callable]:
-    """Register a function that names a model, its arguments and its data. It gets the shared options."""
+    """Make a subcommand of a function that names a model, its arguments and its data."""
 
     def register(choose: Callable[..., tuple[str, dict[str, Any], Any]]) -> Callable:
         def run(**given: Any) -> None:
@@ -224,7 +226,10 @@ def pymc(
 
 
 @app.command(
-    help="Write the report of a saved fit.\n\n\b\nExample:\n  bayescoin report fit.nc --output fit.html"
+    help=(
+        "Write the report of a saved fit.\n\n\b\nExample:\n  bayescoin report fit.nc --output"
+        " fit.html"
+    )
 )
 def report(
     saved: Annotated[Path, typer.Argument(help="A file from --save or Fit.save.")],

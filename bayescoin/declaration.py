@@ -23,7 +23,7 @@ _PROGRAMS: dict[Any, Program] = {}
 
 def _prior_numbers(x: Parameter) -> dict[str, np.ndarray]:
     """Everything about a parameter's priors that may change without a new compile."""
-    numbers = {}
+    numbers: dict[str, np.ndarray] = {}
     for name, at in x.pieces:
         priors = [x.prior[i] for i in at]
         if x.kind == "simplex" or not x.coords:
@@ -40,8 +40,9 @@ def _prior_numbers(x: Parameter) -> dict[str, np.ndarray]:
 
 
 def _prior(x: Parameter, number: Callable[[str], Any], cut: bool) -> Any:
-    """Declare the parameter in the current model. The engine keeps bounds itself, and needs no cut."""
-    model, names, parts = pm.modelcontext(None), list(_prior_numbers(x)), []
+    """Declare the parameter in the current model. The engine keeps bounds, and needs no cut."""
+    model, names = pm.modelcontext(None), list(_prior_numbers(x))
+    parts: list[Any] = []
     dims = tuple(x.coords) or None
     for name, at in x.pieces:
         prior = x.prior[at[0] if at else 0]
@@ -135,16 +136,18 @@ def _centre(x: Parameter) -> np.ndarray:
 
 
 def _program(model: Any, parameters: Sequence[Parameter], rows: Rows) -> Program:
-    """Compiled once for each declaration, each set of prior families and each layout of the data."""
+    """Compiled once for each declaration, set of prior families and layout of the data."""
     families = tuple(
         (
-            name,
-            x.prior[at[0]].family,
-            x.prior[at[0]].dist,
-            x.prior[at[0]].dist is not None and len(at),
+            (
+                name,
+                x.prior[at[0]].family,
+                x.prior[at[0]].dist,
+                x.prior[at[0]].dist is not None and len(at),
+            )
+            if at
+            else (name, "Normal", None, False)
         )
-        if at
-        else (name, "Normal", None, False)
         for x in parameters
         for name, at in x.pieces
     )
@@ -174,7 +177,10 @@ def target_of(model: Any, parameters: Sequence[Parameter], rows: Rows, **more: A
     owners = {name: (x, at) for x in parameters for name, at in x.pieces}
     # The engine's coordinates follow the order in which the declaration asked for its priors.
     asked = list({owners[rv.name][0].name: owners[rv.name][0] for rv in program.free}.values())
-    shapes, natural, support, places = [], [], [], {}
+    shapes: list[Any] = []
+    natural: list[Any] = []
+    support: list[Any] = []
+    places: dict[tuple[str, int], int] = {}
     for rv in program.free:
         x, at = owners[rv.name]
         hidden, count = x.kind in ("simplex", "ordered"), len(at) - (x.kind == "simplex")

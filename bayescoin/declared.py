@@ -32,7 +32,8 @@ def complete(table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
 def require_rows(used: int, dropped: int) -> None:
     if not used:
         raise InputError(
-            f"All {dropped:,} rows have a missing value, so none is left. Fill or drop the empty column."
+            f"All {dropped:,} rows have a missing value, so none is left. Fill or drop the empty"
+            " column."
             if dropped
             else "The data are empty. Give at least one row."
         )
@@ -103,7 +104,10 @@ class Declared(Problem):
         if names := [label for label, prior in pairs if not prior.proper]:
             return f"the prior on {listed(names)} is improper"
         if names := [label for label, prior in pairs if prior.origin == "scaled"]:
-            return f"the default prior on {listed(names)} is scaled to the data, which counts them twice"
+            return (
+                f"the default prior on {listed(names)} is scaled to the data, which counts them"
+                " twice"
+            )
         return ""
 
     @cached_property

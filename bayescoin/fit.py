@@ -107,7 +107,7 @@ class Fit:
 
     @cached_property
     def _exact(self) -> Exact | None:
-        return self._source and self._posterior and self._source.exact(self._verdict(1.0))
+        return self._source.exact(self._verdict(1.0)) if self._source and self._posterior else None
 
     def _label(self, parameter: str) -> int:
         if parameter not in self.map.values.index:
@@ -138,7 +138,7 @@ class Fit:
 
     @property
     def exact(self) -> dict[str, Any] | None:
-        """Each parameter's posterior as a frozen SciPy distribution, where the prior is conjugate."""
+        """Each parameter's posterior as a frozen SciPy distribution, under a conjugate prior."""
         exact = self._exact
         return exact and {label: exact.marginal(i) for i, label in enumerate(self.map.values.index)}
 
@@ -209,7 +209,7 @@ class Fit:
         return self._marginal(parameter).prob(above, below)
 
     def test(self, parameter: str, null: float) -> pd.Series:
-        """Classical tests of `parameter == null`, beside the posterior's answer and a Bayes factor."""
+        """Classical tests of `parameter == null`, its posterior probability and a Bayes factor."""
         at, greater = self._label(parameter), self.prob(parameter, above=null)
         return hypotheses.test(
             self._problem,

@@ -70,7 +70,7 @@ def _closed(
 ) -> list[Solved]:
     """Every group's answer at once, where the rows only add counts to a Beta prior."""
     counts = model.beta_counts(arrays)
-    (parameter, *_) = (
+    parameter, *_ = (
         Sliced.like(model, encoding, arrays).parameters if counts is not None else [None]
     )
     if not parameter or not (shapes := parameter.prior[0].beta_shapes):
@@ -150,7 +150,8 @@ def fit_groups(
     doubts = table["findings"].str.contains("|".join(sorted(UNTRUSTWORTHY)))
     if count := len(table.index[doubts].droplevel(-1).unique()):
         warn(
-            f"{count:,} of {len(groups):,} groups have numbers that should not be trusted. See their findings."
+            f"{count:,} of {len(groups):,} groups have numbers that should not be trusted. See"
+            " their findings."
         )
     return table
 

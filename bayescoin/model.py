@@ -150,7 +150,7 @@ class Model:
         raise NotImplementedError(f"{type(self).__name__} must define parameters(rows, encoding).")
 
     def declare(self, prior: Any, data: dict[str, Any]) -> None:
-        """The PyMC model: `prior(name)` declares a parameter, and "y" is observed at `data["y"]`."""
+        """The PyMC model: `prior(name)` declares a parameter; "y" is observed at `data["y"]`."""
         raise NotImplementedError(f"{type(self).__name__} must define declare(prior, data).")
 
     def constants(self) -> dict[str, np.ndarray]:

@@ -51,7 +51,8 @@ class FromPyMC(Model):
 
     @property
     def title(self) -> str:
-        return f"from_pymc({(self.source.name if self.ready else getattr(self.source, '__name__', '')) or 'model'})"
+        name = self.source.name if self.ready else getattr(self.source, "__name__", "")
+        return f"from_pymc({name or 'model'})"
 
     def columns(self, available: list[str]) -> list[str]:
         return available
@@ -116,8 +117,8 @@ class Own(Problem):
                 )
         if roles.discrete:
             self.obstacle = (
-                f"{listed(roles.discrete)} is discrete, and neither the optimiser nor NUTS can move it. "
-                "Sum it out of the model, or fit each of its values in turn."
+                f"{listed(roles.discrete)} is discrete, and neither the optimiser nor NUTS can move"
+                " it. Sum it out of the model, or fit each of its values in turn."
             )
         if roles.flat:
             self.no_evidence = f"the prior on {listed(roles.flat)} is improper"
@@ -214,12 +215,8 @@ class Own(Problem):
         old = old if isinstance(old, Mapping) else tables.as_frame(old)
         columns = {name: frame[name].to_numpy() for name in frame if name in old}
         for name in old:
-            if (
-                (name not in columns
-                and np.shape(old[name])[:1] == fitted.shape[:1])
-                or (name not in columns
-                and not self.model.ready
-                and np.ndim(old[name]))
+            if (name not in columns and np.shape(old[name])[:1] == fitted.shape[:1]) or (
+                name not in columns and not self.model.ready and np.ndim(old[name])
             ):
                 columns[name] = np.resize(
                     np.asarray(old[name]), (len(frame), *np.shape(old[name])[1:])
@@ -241,13 +238,17 @@ class Own(Problem):
     def _shuffled(self, columns: dict[str, Any], frame: pd.DataFrame, old: Any) -> dict[str, Any]:
         """Other stand-ins, to show whether a prediction depends on them."""
         return {
-            name: x
-            if name in frame
-            else np.resize(
-                np.unique(np.asarray(old[name]), axis=0 if x.ndim > 1 else None)[::-1]
-                if x.dtype != object
-                else x[::-1],
-                x.shape,
+            name: (
+                x
+                if name in frame
+                else np.resize(
+                    (
+                        np.unique(np.asarray(old[name]), axis=0 if x.ndim > 1 else None)[::-1]
+                        if x.dtype != object
+                        else x[::-1]
+                    ),
+                    x.shape,
+                )
             )
             for name, x in columns.items()
         }

@@ -167,7 +167,8 @@ def size(n: Any) -> int:
 def _truth(problem: Problem, truth: Mapping[str, Any]) -> np.ndarray:
     if not hasattr(truth, "items"):
         raise InputError(f"truth maps each of {listed(problem.labels)} to its value.")
-    blocks, values = {block.name: block.labels for block in problem.blocks}, {}
+    blocks = {block.name: block.labels for block in problem.blocks}
+    values: dict[str, float] = {}
     for name, value in truth.items():
         labels = blocks.get(name, [name])
         if labels[0] not in problem.labels:
@@ -184,7 +185,8 @@ def _truth(problem: Problem, truth: Mapping[str, Any]) -> np.ndarray:
         lower, upper = target.natural[:, j]
         if j >= 0 and not lower <= values[label] <= upper:
             raise InputError(
-                f"The truth {values[label]:g} is outside the range of {label!r}, {lower:g} to {upper:g}."
+                f"The truth {values[label]:g} is outside the range of {label!r}, {lower:g} to"
+                f" {upper:g}."
             )
     return np.array([values[label] for label in problem.labels], dtype=float)
 
@@ -202,7 +204,7 @@ def simulate(
         chdtri(1, 1 - prob) / 2,
     )
     places: dict[Any, int] = {}
-    order = []
+    order: list[int] = []
 
     def distinct() -> Any:
         for replica in problem.replicas(truth, repeats, settings.seed):

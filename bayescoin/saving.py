@@ -41,7 +41,7 @@ def _prior(record: dict[str, Any]) -> Prior:
         raise ValueError(f"unknown prior {record['family']!r}")
     if record["dist"]:
         return priors.parse("a saved parameter", record["text"])[0]
-    return Prior(**record | {"numbers": tuple(record["numbers"]), "dist": None})
+    return replace(Prior(**record), numbers=tuple(record["numbers"]), dist=None)
 
 
 def _problem_record(problem: Declared) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -54,11 +54,11 @@ def _problem_record(problem: Declared) -> tuple[dict[str, Any], dict[str, np.nda
     record = {
         "class": type(model).__name__ if whole else None,
         "arguments": model.arguments if whole else {},
-        "given": {
-            name: [_prior_record(x) for x in entries] for name, entries in model.priors.items()
-        }
-        if whole
-        else {},
+        "given": (
+            {name: [_prior_record(x) for x in entries] for name, entries in model.priors.items()}
+            if whole
+            else {}
+        ),
         "defaults": [
             {
                 "name": x.name,
@@ -166,12 +166,13 @@ def _check_match(problem: Problem, heading: Heading, labels: list[str], idata: A
         same = same and block.name in saved and np.array_equal(saved[block.name], values)
     if not same:
         raise InputError(
-            "That model and data differ from those of the saved fit, in their parameters, priors or responses."
+            "That model and data differ from those of the saved fit, in their parameters, priors or"
+            " responses."
         )
 
 
 def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit:
-    """A fit from `Fit.save`. Pass your own `model`, and its `data`, for the verbs that need them."""
+    """A fit from `Fit.save`. Pass your own `model` and its `data` for the verbs that need them."""
     idata, record, arrays = store.read(path)
     if model is not None and not isinstance(model, bayescoin.Model):
         model = bayescoin.from_pymc(model)
@@ -197,7 +198,9 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
                 pd.Series(arrays[f"{name}_values"], index, name="value"),
                 pd.Series(arrays[f"{name}_se"], index, name="se"),
                 pd.DataFrame(arrays[f"{name}_cov"], kept, kept),
-                *(record[name][part] for part in ("log_density", "status", "reason")),
+                record[name]["log_density"],
+                record[name]["status"],
+                record[name]["reason"],
                 lambda prob: profile.intervals(fit._verdict(prior), prob),
             )
 

@@ -45,7 +45,8 @@ def declared(model: Any, data: Any) -> Declared:
     """The problem of a Dask DataFrame, or of a file that is read in pieces."""
     if not model.piecewise:
         raise InputError(
-            f"{type(model).__name__} needs all rows at once. Load the table first, as with .compute()."
+            f"{type(model).__name__} needs all rows at once. Load the table first, as with"
+            " .compute()."
         )
     data = data[model.columns(list(data.columns))]
     limit = MOST_CELLS / data.npartitions

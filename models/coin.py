@@ -16,7 +16,7 @@ from bayescoin.model import Model, Parameter, Rows
 
 
 class Coin(Model):
-    """The chance of heads, `theta`, from outcomes ("HTTH", 0/1) or from counts of heads and flips."""
+    """The chance of heads, `theta`, from outcomes ("HTTH", 0/1) or counts of heads and flips."""
 
     extra_starts = 0
 

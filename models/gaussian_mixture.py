@@ -18,7 +18,7 @@ MOST_COMPONENTS = 20
 
 
 class GaussianMixture(Model):
-    """`w[i]`, `mu[i]` rising, and `sigma[i]` or one `sigma`. EM finds the maxima; the engine verifies."""
+    """`w[i]`, `mu[i]` rising, and `sigma[i]` or one `sigma`. EM searches; the engine verifies."""
 
     extra_starts, spikes = 0, True
 
@@ -61,9 +61,11 @@ class GaussianMixture(Model):
                 "simplex",
             ),
             Parameter("mu", normal(mean, 2.5 * sd), middles, coords=each, kind="ordered"),
-            Parameter("sigma", spread, sd, 0)
-            if self.shared_sigma
-            else Parameter("sigma", spread, [sd] * self.k, 0, coords=each),
+            (
+                Parameter("sigma", spread, sd, 0)
+                if self.shared_sigma
+                else Parameter("sigma", spread, [sd] * self.k, 0, coords=each)
+            ),
         ]
 
     def starts(self, rows: Rows) -> list[dict[str, Any]]:
@@ -84,7 +86,9 @@ class GaussianMixture(Model):
         runs = self._runs(problem.rows)
         return {
             "membership": pd.DataFrame(shares.T, table.index).rename_axis(columns="component"),
-            "em": pd.Series(
-                runs[0].trace if runs else [], name="log_likelihood", dtype=float
-            ).rename_axis("step"),
+            "em": (
+                pd.Series(
+                    runs[0].trace if runs else [], name="log_likelihood", dtype=float
+                ).rename_axis("step")
+            ),
         }

@@ -16,7 +16,7 @@ from bayescoin.model import Parameter, Rows
 
 
 class LinearRegression(Regression):
-    """The formula's terms, and `sigma` unless it is known. Normal priors give ridge, Laplace lasso."""
+    """The formula's terms, and `sigma` unless known. Normal priors are ridge; Laplace, lasso."""
 
     reserved = ("beta", "sigma")
 

@@ -13,7 +13,7 @@ from bayescoin.model import Parameter, Rows
 
 
 class LogisticRegression(Regression):
-    """The log-odds of an outcome. Its MLE minimises cross-entropy; a Normal prior is the L2 penalty."""
+    """The log-odds of an outcome. The MLE minimises cross-entropy; Normal priors are L2."""
 
     def __init__(
         self, formula: str, *, trials: str | None = None, priors: Mapping[str, Any] | None = None

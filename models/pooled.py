@@ -41,7 +41,8 @@ class Pooled(Model):
     def blank(self, n: Any) -> pd.DataFrame:
         if not tables.is_table(n):
             raise InputError(
-                f"For a pooled model, n is the table of groups to simulate, with the columns {self.needs}."
+                "For a pooled model, n is the table of groups to simulate, with the columns"
+                f" {self.needs}."
             )
         return self.read(self.read_new(n).assign(**{str(self.column): 0.0}))
 
@@ -51,7 +52,8 @@ class Pooled(Model):
         )
         if len(found.levels["group"]) > MOST_GROUPS:
             raise InputError(
-                f"{len(found.levels['group']):,} groups pass the limit of {MOST_GROUPS:,}. See fit_groups."
+                f"{len(found.levels['group']):,} groups pass the limit of {MOST_GROUPS:,}. See"
+                " fit_groups."
             )
         return found
 

@@ -16,7 +16,7 @@ from bayescoin.model import Parameter, Rows
 
 
 class PooledCoins(Pooled):
-    """`alpha`, `beta` and `theta[group]`. The MLE is empirical Bayes; the posterior is full Bayes."""
+    """`alpha`, `beta` and `theta[group]`. The MLE is empirical Bayes; the posterior, full Bayes."""
 
     def __init__(
         self,

@@ -43,7 +43,8 @@ class Regression(Model):
             return self
         available = data.columns if tables.is_lazy(data) else tables.as_frame(data).columns
         text = Formula(self.text, [name for name in available if name not in self.extra]).text
-        model = type(self)(**self.arguments | {"formula": text})
+        arguments: dict[str, Any] = self.arguments | {"formula": text}
+        model = type(self)(**arguments)
         model.priors = self.priors
         return model
 

@@ -133,7 +133,10 @@ def test_bad_input_is_one_line(run, line, words):
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():
-    code = "import sys, bayescoin, bayescoin.cli; print({'numpy', 'pandas', 'pymc'} & set(sys.modules))"
+    code = (
+        "import sys, bayescoin, bayescoin.cli; print({'numpy', 'pandas', 'pymc'} &"
+        " set(sys.modules))"
+    )
     assert (
         subprocess.run(
             [sys.executable, "-c", code], capture_output=True, text=True, check=True

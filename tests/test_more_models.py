@@ -1,4 +1,4 @@
-"""Counts, classes, hierarchies and mixtures against statsmodels, scikit-learn, SciPy and the literature."""
+"""Counts, classes, hierarchies and mixtures against other libraries and the literature."""
 
 import tracemalloc
 import warnings

@@ -36,7 +36,7 @@ def of_exact(exact: Exact, prob: float = 0.95) -> np.ndarray:
 
 
 def table(points: np.ndarray, posterior: np.ndarray | None) -> np.ndarray:
-    """COLUMNS, from a row of (mle, mle_se, map, map_se) and a row of the posterior for each label."""
+    """COLUMNS, from each label's (mle, mle_se, map, map_se) and its row of the posterior."""
     if posterior is None:
         posterior = np.full((len(points), 9), np.nan)
     sd = np.where(posterior[:, 1] > 0, posterior[:, 1], np.nan)

@@ -32,7 +32,7 @@ class Exact(NamedTuple):
 
 @np.errstate(all="ignore")
 def beta_mode(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mode of each Beta(a, b), its standard error and its status, as the engine would give them."""
+    """The mode of each Beta(a, b), with the standard error and status that the engine gives."""
     above, below = np.maximum(a - 1, 0), np.maximum(b - 1, 0)
     least = np.minimum(a, b)
     mode = np.where((a < 1) ^ (b < 1), b < 1, above / (above + below))

@@ -82,7 +82,8 @@ def _least(loss: Callable[[Any, Any], Any], truths: np.ndarray) -> float:
         at = int(risks.argmin())
         if at in (0, len(grid) - 1) or not np.isfinite(risks[at]):
             raise InputError(
-                "This loss has no least expected value. It must grow as the estimate leaves the truth."
+                "This loss has no least expected value. It must grow as the estimate leaves the"
+                " truth."
             )
         best = minimize_scalar(risk, bounds=(grid[at - 1], grid[at + 1]), options={"xatol": 1e-10})
     return middle + scale * float(best.x if best.fun <= risks[at] else grid[at])

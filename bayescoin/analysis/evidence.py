@@ -39,7 +39,8 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
     fitting, kept = (x.reshape(-1, density.size) for x in (u[:, :half], u[:, half:]))
     if len(fitting) < 4 * len(free):
         raise InputError(
-            f"Bridge sampling of {len(free):,} parameters needs at least {8 * len(free):,} draws in all."
+            f"Bridge sampling of {len(free):,} parameters needs at least {8 * len(free):,} draws in"
+            " all."
         )
     centre = fitting.mean(axis=0)
     root = np.linalg.qr((fitting - centre)[:, free] / np.sqrt(len(fitting) - 1), mode="r")

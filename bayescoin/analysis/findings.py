@@ -50,7 +50,10 @@ def findings_of(
     """
     labels, found = problem.labels, []
     if dropped:
-        message = f"{dropped:,} row{'s' * (dropped > 1)} with a missing value {'were' if dropped > 1 else 'was'} dropped."
+        message = (
+            f"{dropped:,} row{'s' * (dropped > 1)} with a missing value"
+            f" {'were' if dropped > 1 else 'was'} dropped."
+        )
         found.append(Finding("rows_dropped", None, message))
     found += [*_statuses(labels, mle, mode), *_priors(labels, mle, mode)]
     if isinstance(drawn, Posterior) and brief:
@@ -88,17 +91,18 @@ def _statuses(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Findin
             yield Finding(
                 "several_optima",
                 labels[at],
-                f"The {name} has several optima. The best found has {labels[at]} = {here[at]:.4g}; another, "
-                f"{max(found.best.value - rival.value, 0):.3g} lower in log density, has {there[at]:.4g}. "
-                "No one point sums it up, and the draws may have visited only some.",
+                f"The {name} has several optima. The best found has {labels[at]} = {here[at]:.4g};"
+                f" another, {max(found.best.value - rival.value, 0):.3g} lower in log density, has"
+                f" {there[at]:.4g}. No one point sums it up, and the draws may have visited only"
+                " some.",
             )
     found = mode.found
     if found and found.density.target.spikes and mode.status == "ok":
         yield Finding(
             "local_maximum",
             None,
-            "The estimates are the best local maxima found with no collapsed component. A mixture's "
-            "likelihood can grow without bound as one component shrinks onto a single value.",
+            "The estimates are the best local maxima found with no collapsed component. A mixture's"
+            " likelihood can grow without bound as one component shrinks onto a single value.",
         )
     if found and isinstance(found.density, Marginal):
         target = found.density.target
@@ -111,14 +115,17 @@ def _statuses(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Findin
             if exact
             else "by Laplace's approximation, so both are approximate"
         )
-        message = f"The MLE and MAP integrate out {listed(latent, 4)} {how}. Those are listed at their conditional modes."
+        message = (
+            f"The MLE and MAP integrate out {listed(latent, 4)} {how}. Those are listed at their"
+            " conditional modes."
+        )
         yield Finding("latent" if exact else "laplace_approximation", None, message)
 
 
 def in_conflict(loss: Any, parameters: int) -> Any:
-    """Whether likelihood and prior together give up more log density at the MAP than chance explains.
+    """Whether likelihood and prior give up more log density at the MAP than chance explains.
 
-    Under normal theory, twice that loss is the squared distance of the data from the prior's prediction.
+    Under normal theory, twice that loss is the data's squared distance from the prior's guess.
     """
     return np.isfinite(loss) & (chdtrc(parameters, np.maximum(2 * loss, 0)) < CONFLICT)
 
@@ -130,7 +137,10 @@ def _priors(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]
     target = found.density.target
     for label, j, value in zip(labels, target.coordinate, mode.values, strict=False):
         if j >= 0 and not found.density.free[j]:
-            message = f"The prior holds {label} at {value:.6g}: no data can move it. The MLE shows what the data say."
+            message = (
+                f"The prior holds {label} at {value:.6g}: no data can move it. The MLE shows what"
+                " the data say."
+            )
             yield Finding("point_prior", label, message)
     if mle.found is None or not np.isfinite(mle.log_density - mode.log_density):
         return
@@ -150,8 +160,9 @@ def _priors(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]
         yield Finding(
             "prior_conflict",
             labels[at],
-            f"The prior and the data conflict, most over {labels[at]}: the data alone give {mle.values[at]:.4g}, "
-            "which the prior makes very unlikely. Check the prior's units and width, and see sensitivity().",
+            f"The prior and the data conflict, most over {labels[at]}: the data alone give"
+            f" {mle.values[at]:.4g}, which the prior makes very unlikely. Check the prior's units"
+            " and width, and see sensitivity().",
         )
 
 
@@ -173,18 +184,25 @@ def _pulls(
     moved = _worst(pull, SMALL_PULL)
     for i in moved[:MOST_NAMED]:
         start, end = _pair(table["mle"][i], table["map"][i])
-        message = f"The prior moved {labels[i]} from {start} (MLE) to {end} (MAP), {abs(pull[i]):.2f} posterior sd."
+        message = (
+            f"The prior moved {labels[i]} from {start} (MLE) to {end} (MAP), {abs(pull[i]):.2f}"
+            " posterior sd."
+        )
         yield Finding("prior_pull", labels[i], message)
     rest = np.delete(np.abs(pull), moved[:MOST_NAMED])
     if len(rest := rest[np.isfinite(rest)]):
         which = "no other estimate" if moved else "no estimate"
-        message = f"The prior moved {which} by more than {max(np.ceil(100 * rest.max() - 1e-4) / 100, 0.01):.2f} posterior sd."
+        message = (
+            f"The prior moved {which} by more than"
+            f" {max(np.ceil(100 * rest.max() - 1e-4) / 100, 0.01):.2f} posterior sd."
+        )
         yield Finding("prior_pull", None, message)
     if exact and 0 < exact.weight < 1:
         yield Finding(
             "prior_weight",
             labels[0],
-            f"The MAP is a weighted mean: {exact.weight:.1%} the MLE and {1 - exact.weight:.1%} the prior's mode.",
+            f"The MAP is a weighted mean: {exact.weight:.1%} the MLE and {1 - exact.weight:.1%} the"
+            " prior's mode.",
         )
 
 
@@ -223,7 +241,10 @@ def _gaps(labels: list[str], table: dict[str, np.ndarray], mode: Verdict) -> Ite
         if np.isnan(mode.se[i]):
             why = "the MAP is on a boundary or kink, and the posterior spreads away from it"
         elif mode.found and mode.found.density.target.is_latent(i):
-            why = "the MAP holds the hyperparameters at their best values, and the posterior averages over them"
+            why = (
+                "the MAP holds the hyperparameters at their best values, and the posterior averages"
+                " over them"
+            )
         elif len(labels) == 1 or abs(table["map"][i] - peak) < 0.5 * abs(table["map"][i] - mean):
             why = "the posterior is skewed"
         else:
@@ -234,15 +255,24 @@ def _gaps(labels: list[str], table: dict[str, np.ndarray], mode: Verdict) -> Ite
             if i == far[:MOST_NAMED][-1] != far[-1]
             else ""
         )
-        message = f"The MAP of {labels[i]}, {at}, is {abs(gap[i]):.2f} sd from its posterior mean, {centre}: {why}.{more}"
+        message = (
+            f"The MAP of {labels[i]}, {at}, is {abs(gap[i]):.2f} sd from its posterior mean,"
+            f" {centre}: {why}.{more}"
+        )
         yield Finding("map_gap", labels[i], message)
     k, efficiency = pareto_k(mode)
     shape = f" (Pareto-k {k:.2f})" if np.isfinite(k) else ""
     if k > GOOD_K and efficiency < 0.5:
-        message = f"The normal approximation at the MAP misses part of the posterior{shape}. Take intervals from the draws."
+        message = (
+            f"The normal approximation at the MAP misses part of the posterior{shape}. Take"
+            " intervals from the draws."
+        )
         yield Finding("normal_approximation", None, message)
     elif not far:
-        message = f"The MAP is a fair summary: within {max(np.nanmax(np.abs(gap)), 0.01):.2f} sd of the posterior mean"
+        message = (
+            f"The MAP is a fair summary: within {max(np.nanmax(np.abs(gap)), 0.01):.2f} sd of the"
+            " posterior mean"
+        )
         if efficiency >= 0.5:
             message += ", and its normal approximation holds" + shape * (k <= GOOD_K)
         yield Finding("map_fair", None, message + ".")
@@ -262,21 +292,28 @@ def _sampling(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
         yield Finding(
             "divergences",
             None,
-            f"{posterior.divergences:,} of {len(posterior.flat):,} draws diverged, so the posterior may be "
-            "biased. Tighten the priors, or write a hierarchy in non-centred form.",
+            f"{posterior.divergences:,} of {len(posterior.flat):,} draws diverged, so the posterior"
+            " may be biased. Tighten the priors, or write a hierarchy in non-centred form.",
         )
     if "r_hat" in faults:
         at = int(np.nanargmax(r_hat))
-        message = f"The chains disagree about {labels[at]} (R-hat {r_hat[at]:.3f}, above {MOST_R_HAT}). Do not trust the draws; run more, or simplify the model."
+        message = (
+            f"The chains disagree about {labels[at]} (R-hat {r_hat[at]:.3f}, above {MOST_R_HAT})."
+            " Do not trust the draws; run more, or simplify the model."
+        )
         yield Finding("r_hat", labels[at], message)
     if "low_ess" in faults:
         at, least = int(np.nanargmin(ess)), LEAST_ESS_PER_CHAIN * len(posterior.values)
         yield Finding(
             "low_ess",
             labels[at],
-            f"{labels[at]} has only {ess[at]:.0f} effective draws, below {least}. Ask for more draws.",
+            f"{labels[at]} has only {ess[at]:.0f} effective draws, below {least}. Ask for more"
+            " draws.",
         )
     if not faults and np.isfinite(ess).any():
         agree = f"R-hat at most {np.nanmax(r_hat):.3f}, " if np.isfinite(r_hat).any() else ""
-        message = f"The draws can be trusted: {agree}at least {np.nanmin(ess):,.0f} effective draws, no divergences."
+        message = (
+            f"The draws can be trusted: {agree}at least {np.nanmin(ess):,.0f} effective draws, no"
+            " divergences."
+        )
         yield Finding("draws_ok", None, message)

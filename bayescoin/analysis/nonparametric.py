@@ -105,7 +105,7 @@ def _neighbours(data: np.ndarray, k: int | None) -> tuple[float, Callable]:
     if k is None:  # more than any one value's ties, which would be at no distance
         k = min(
             len(data),
-            max(round(len(data) ** 0.5), np.unique(data, return_counts=True)[1].max() + 1),
+            max(round(len(data) ** 0.5), int(np.unique(data, return_counts=True)[1].max()) + 1),
         )
     check_count("k", k, 1)
     if k > len(data):

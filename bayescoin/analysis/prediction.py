@@ -20,7 +20,7 @@ def predict(
     if place.max(initial=0) > MANY_ROWS and len(draws) >= 2 * FEWEST_DRAWS:
         draws = draws[:: len(draws) // FEWEST_DRAWS]
         index, place, models = problem.at(new, CELLS // len(draws))
-    # One infinite coefficient has a limit wherever its predictor is zero; two may cancel, and have none.
+    # One infinite coefficient has a limit where its predictor is zero; two may cancel.
     alone = np.isinf(points) & (np.isinf(points).sum(axis=1, keepdims=True) == 1)
     points = problem.variables(np.where(alone, np.copysign(1e150, points), points))
     named = problem.variables(draws)

@@ -31,8 +31,9 @@ def require_same_data(trees: Mapping[str, Any]) -> None:
         if not all(np.array_equal(_values(one, group), _values(other, group)) for group in groups):
             sizes = [f"{len(_values(tree, 'observed_data')):,}" for tree in (one, other)]
             raise InputError(
-                f"{first!r} and {name!r} were fitted to different data ({' and '.join(sizes)} responses). "
-                "Use the same response, in the same order, and drop incomplete rows beforehand."
+                f"{first!r} and {name!r} were fitted to different data ({' and '.join(sizes)}"
+                " responses). Use the same response, in the same order, and drop incomplete rows"
+                " beforehand."
             )
 
 
@@ -53,7 +54,7 @@ def _loo(tree: Any) -> Any:
 
 
 def table(models: Mapping[str, tuple[Callable, Callable]]) -> pd.DataFrame:
-    """From each model's functions that give its evidence and its tree with pointwise likelihoods."""
+    """From two functions for each model: its evidence, and its tree of pointwise likelihoods."""
     columns = [
         "log_evidence",
         "evidence_se",

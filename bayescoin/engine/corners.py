@@ -47,8 +47,8 @@ def _corner(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[int,
         density, u, j, u[j] + gap * np.array([-1, 1, -64, 64])
     )
     jump = before - after > max(0.5 * (wider - widest), 1e-2 if density.bent[j] else 1e-9)
-    return WALL if np.isinf([before, after]).any() else KINK * int(
-        jump
+    return (
+        WALL if np.isinf([before, after]).any() else KINK * int(jump)
     ), before > 1e-9 > -1e-9 > after
 
 
@@ -63,9 +63,9 @@ def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarra
     # Against a wall the calibrated scale is the distance to it, which says nothing.
     typical = np.where(density.bent, 1.0, np.abs(u))
     scales = np.maximum(scales, 1e-7 * typical)
-    for j in free:
+    for j in free.tolist():
         if ends := _summit(density, u, j, scales[j]):
-            # Among places that floating point cannot tell apart, prefer zero, the start, a short number.
+            # Among places a rounding error apart, prefer zero, the start, then a short number.
             slack = max(4 * np.spacing(abs(ends[0])), 1e-16 * scales[j])
             plain = [x for x in (0.0, u[j], float(f"{ends[0]:.15g}")) if abs(x - ends[0]) <= slack]
             tries = np.tile(u, (len(plain) + 2, 1))
@@ -80,7 +80,7 @@ def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarra
                     sides = [_summit(density, u, j, scales[j], level) for level in (1e-9, -1e-9)]
                     u[j] = np.mean([side or ends for side in sides])
     # A corner that moves with the other parameters cannot be held by holding one coordinate.
-    for j in np.flatnonzero(marks):
+    for j in np.flatnonzero(marks).tolist():
         moved = u.copy()
         moved[free] += 1e-6 * np.maximum(scales, 1e-3 * typical)[free] * np.cos(1.0 + free)
         moved[marks == WALL], moved[j] = u[marks == WALL], u[j]
@@ -118,13 +118,13 @@ def ascend(
 
 
 def _smooth(density: Density, peak: Peak) -> bool:
-    """Across a kink the curvature is far above the calibrated one; near a wall a column is cut short."""
+    """Across a kink the curvature is far above the calibrated one; a wall cuts a column short."""
     if peak.state != "top" or peak.hessian.diagonal().max(initial=0) > 10 * max(
         1, 1e-6 * abs(peak.value)
     ):
         return False
     soft = 2 * peak.frame[:, peak.soft & ~peak.singular].T
-    return (
+    return bool(
         not len(soft) or np.isfinite(density.values(peak.u + np.concatenate([soft, -soft]))).all()
     )
 

@@ -31,7 +31,7 @@ class Estimate:
     _profile: Callable[[float], np.ndarray] = field(repr=False)
 
     def interval(self, prob: float = 0.95) -> pd.DataFrame:
-        """Where the profile of this estimate's own objective has fallen by the chi-squared amount."""
+        """Where the profile of this estimate's objective has fallen by the chi-squared amount."""
         check_probability(prob)
         return pd.DataFrame(self._profile(prob), self.values.index, ["lower", "upper"])
 
@@ -184,7 +184,7 @@ def judge(found: Found) -> Verdict:
 
 
 def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.ndarray:
-    """Put the limits of simplex, ordered and correlation entries in `values`; mark those on an edge."""
+    """Put the limits of simplex, ordered and correlation entries in `values`; mark the edges."""
     assert best.behind is not None
     target = density.target
     move = np.where(best.runs != 0, best.u - best.behind, 0.0)

@@ -100,8 +100,9 @@ def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Geom
     if (open_ := _improper(density, top, start, free)).any():
         names = [n for n, at in zip(target.labels, target.sources, strict=False) if open_[at].any()]
         why = (
-            f"The posterior is improper: its mass is infinite along {listed(names)}, so there are "
-            "no draws. Give proper priors; for an exact fit, a known sigma or a prior that is zero at 0."
+            f"The posterior is improper: its mass is infinite along {listed(names)}, so there are"
+            " no draws. Give proper priors; for an exact fit, a known sigma or a prior that is"
+            " zero at 0."
         )
         return Geometry(joint, start, sparse.coo_array((0, 0)), False, why)
 

@@ -59,7 +59,7 @@ def compile_kernel(
 
 
 def table(shapes: Sequence[tuple[int, ...]], numbers: Sequence[np.ndarray]) -> np.ndarray:
-    """Where the kernel finds each parameter (an offset) and each array (an address), with shapes."""
+    """Each parameter's offset and each array's address, with their shapes, for the kernel."""
     entries, offset = [], 0
     for shape in shapes:
         entries += [offset, *shape]

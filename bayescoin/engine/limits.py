@@ -94,7 +94,7 @@ class _Probe:
             raise NotOver(points[values.argmax()])
 
     def alone(self, k: int) -> tuple[str, np.ndarray]:
-        """Column k is a "run" or a "ridge", with its move; or it falls both ways, a "plateau" or a "peak"."""
+        """Column k's kind and move: a "run", a "ridge", or between falls a "plateau" or "peak"."""
         top, firm, j = self.top, self.firm, self.top.free[k]
         if top.singular[k]:
             return "ridge", moved(firm, top.frame[:, k], 10.0)
@@ -151,7 +151,7 @@ def classify(density: Density, found: Optimum) -> Optimum:
     firm, soft = probe.firm, np.flatnonzero(top.soft)
     if len(soft) > 1:
         probe.check_saddle()
-    kinds = {k: probe.alone(k) for k in soft}
+    kinds = {k: probe.alone(k) for k in soft.tolist()}
     push = sum((move for kind, move in kinds.values() if kind == "run"), np.zeros(density.size))
     closed = [k for k, (kind, _) in kinds.items() if kind in ("plateau", "peak")]
     if (closed or (len(soft) > 1 and push.any() and probe.fall(push)[0] > 0)) and (

@@ -162,4 +162,5 @@ _SHARED: dict[str, Any] = {
 
 @functools.cache
 def shared(name: str) -> Any:
-    return cached(*_SHARED[name], SOURCE)
+    function, signature = _SHARED[name]
+    return cached(function, signature, SOURCE)

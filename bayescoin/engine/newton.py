@@ -60,7 +60,7 @@ def _unit(value: float) -> float:
 def calibrate(
     density: Density, u: np.ndarray, value: float, frame: np.ndarray, limit: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each column, a factor up to `limit` at which the density bends by about one; and the bend."""
+    """For each column, a factor up to `limit` that gives a bend of about one; and that bend."""
     unit = _unit(value)
     factor = np.minimum(1.0, limit)
     short, long = np.zeros_like(factor), np.full_like(factor, np.inf)
@@ -272,17 +272,8 @@ def climb(
             density.bent[free], 0.3, 1 + 1e-3 * np.abs(u[free])
         )
     none = np.zeros(count, dtype=bool)
-    shape = _Shape(
-        frame,
-        np.eye(count),
-        np.zeros(count),
-        *np.zeros((2, len(u))),
-        none,
-        none,
-        np.ones(count),
-        0.0,
-        0.0,
-    )
+    zeros, ones = np.zeros(len(u)), np.ones(count)
+    shape = _Shape(frame, np.eye(count), 0 * ones, zeros, zeros, none, none, ones, 0.0, 0.0)
     last, stalls = np.inf, 0
 
     def peak(state: State, escape: tuple[int, float] = (0, 0.0)) -> Peak:

@@ -1,4 +1,4 @@
-"""From a start to a verdict: a maximum, a ridge, a limit that is never reached, or no bound at all."""
+"""From a start to a verdict: a maximum, a ridge, a limit never reached, or no bound at all."""
 
 from dataclasses import replace
 

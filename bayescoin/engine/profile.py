@@ -28,9 +28,10 @@ class _Tethered(Density):
         x = self.base.declared(around)[:, self.label].reshape(len(points), -1)
         pull, count = (x[:, 0] - self.goal) / self.slack, len(self.nudges)
         turn = (x[:, 1 : count + 1] - x[:, count + 1 :]) @ self.nudges / 2e-10
-        return np.nan_to_num(values - pull**2 / 2, nan=-np.inf), slopes - (pull / self.slack)[
-            :, None
-        ] * turn
+        return (
+            np.nan_to_num(values - pull**2 / 2, nan=-np.inf),
+            slopes - (pull / self.slack)[:, None] * turn,
+        )
 
 
 def _restart(found: Found) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +106,7 @@ def intervals(verdict: Verdict, prob: float) -> np.ndarray:
     if found is None or found.best.unbounded:
         return out
     target = found.density.target
-    for label in np.flatnonzero(~np.isnan(verdict.values)):
+    for label in np.flatnonzero(~np.isnan(verdict.values)).tolist():
         if not target.is_latent(label):
             limit = _direct_limit if target.coordinate[label] >= 0 else _tangled_limit
             out[label] = [limit(verdict, found, label, side, z) for side in (-1, 1)]

@@ -15,8 +15,16 @@ from bayescoin.engine.geometry import Geometry
 from bayescoin.errors import InputError, check_count
 from bayescoin.startup import library
 
-STATS = ("diverging", "energy", "logp", "depth", "maxdepth_reached", "n_steps", "step_size")
-STATS += ("mean_tree_accept",)
+STATS = (
+    "diverging",
+    "energy",
+    "logp",
+    "depth",
+    "maxdepth_reached",
+    "n_steps",
+    "step_size",
+    "mean_tree_accept",
+)
 MOST_VALUES = 500_000_000
 
 
@@ -133,9 +141,11 @@ def sample(
         cores=cores,
         target_accept=settings.target_accept or (0.8 if geometry.round else 0.9),
         progress_bar=False,
-        progress_callback=None
-        if progress is False
-        else (lambda chains: done.__setitem__(0, sum(chain.finished_draws for chain in chains))),
+        progress_callback=(
+            None
+            if progress is False
+            else (lambda chains: done.__setitem__(0, sum(chain.finished_draws for chain in chains)))
+        ),
         return_raw_trace=True,
         blocking=False,  # blocking, nutpie would answer Ctrl-C with the draws so far
     )

@@ -95,10 +95,10 @@ def _scattered(density: Density, start: np.ndarray, best: np.ndarray, free: np.n
 
 
 def _distinct(density: Density, one: Optimum, other: Optimum) -> bool:
-    ends = np.array([one.u, other.u])
+    here, there = density.declared(np.array([one.u, other.u]))
     steps = one.u + np.linspace(0, 1, 9)[1:-1, None] * (other.u - one.u)
     valley = density.values(steps).min() < min(one.value, other.value) - 1e-4
-    return bool(valley and not np.allclose(*density.declared(ends), rtol=1e-6, atol=0))
+    return bool(valley and not np.allclose(here, there, rtol=1e-6, atol=0))
 
 
 def search(

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ class Block:
     """One variable of the posterior: its name, and the labels along each of its dimensions."""
 
     name: str
-    coords: dict[str, Sequence[Any]] = field(default_factory=dict)
+    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     bare: bool = False  # label by the coordinate alone, as a regression's terms are
 
     @property

@@ -45,7 +45,7 @@ class Roles:
                     raise unknown(kind, name, valid)
         above = {x: set(parents(x, model)) for x in [*model.basic_RVs, *model.potentials]}
         used = set().union(*above.values())
-        # PyMC makes missing data free variables. Missing responses integrate to one: leave them out.
+        # PyMC makes missing data free variables. Missing responses integrate to one: drop them.
         missing = [
             rv
             for name, rv in names.items()
@@ -83,8 +83,9 @@ class Roles:
             return ""
         example = ", ".join(f"{name!r}: 'prior'" for name in self.unmarked)
         return (
-            f"The Potential {listed(self.unmarked)} may be prior or likelihood, so the flat-prior "
-            f"variant is unknown. Mark each: from_pymc(model, potentials={{{example}}}), or 'likelihood'."
+            f"The Potential {listed(self.unmarked)} may be prior or likelihood, so the flat-prior"
+            f" variant is unknown. Mark each: from_pymc(model, potentials={{{example}}}), or"
+            " 'likelihood'."
         )
 
 
@@ -100,9 +101,7 @@ def block(model: Any, x: Variable, shape: tuple[int, ...]) -> Block:
     return Block(x.name, coords)
 
 
-def _starts(
-    model: Any, free: list[Variable], transforms: dict, initvals: Mapping
-) -> list[np.ndarray]:
+def _starts(model: Any, free: list[Variable], transforms: dict, initvals: dict) -> list[np.ndarray]:
     """The kernel's inputs at PyMC's initial point."""
     everything = dict.fromkeys(model.free_RVs) | transforms
     points = make_initial_point_expression(
@@ -148,8 +147,8 @@ def target_of(roles: Roles, blocks: list[Block], cells: int) -> Target:
     count, outer = len(latent), int((~latent).sum())
     if outer > MOST_PARAMETERS or count - outer > MOST_LATENTS:
         raise InputError(
-            f"The model has {outer:,} parameters and {count - outer:,} latent variables; the limits "
-            f"are {MOST_PARAMETERS:,} and {MOST_LATENTS:,}. Name group effects with latent=."
+            f"The model has {outer:,} parameters and {count - outer:,} latent variables; the limits"
+            f" are {MOST_PARAMETERS:,} and {MOST_LATENTS:,}. Name group effects with latent=."
         )
     ops = {type(x.owner.op).__name__ for x in ancestors(model.observed_RVs) if x.owner}
     # Ordering a prior, or adding a Potential to it, changes its total by an unknown factor.

@@ -35,7 +35,7 @@ def ordered(levels: Any, order: Sequence[Any] | None = None) -> list[Any]:
 
 
 def labels(values: pd.Series) -> pd.Series:
-    """The column as levels: text and numbers stay, whole floats become integers, the rest is text."""
+    """The column as levels: numbers stay, whole floats become integers, the rest is text."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         kept = labels(values.cat.categories.to_series())
         return values.cat.rename_categories(list(kept)) if kept.is_unique else values

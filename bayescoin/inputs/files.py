@@ -152,7 +152,7 @@ class File:
         return top
 
     def _header(self, top: pd.DataFrame) -> int | None:
-        """The row of names: the first with all that are wanted, else the first that spans the table."""
+        """The row of names: the first with all that are wanted, else the first that is wide."""
         head = (
             top.iloc[:60]
             .astype("str")
@@ -169,11 +169,9 @@ class File:
         typical, end = (
             np.quantile(x, 0.7, method="higher" if len(x) < 4 else "lower") for x in (count, last)
         )
-        if (
-            (typical == 1
-            and count[0] != np.count_nonzero(filled.any(axis=0)))
-            or not (count > 1).any()
-        ):
+        if (typical == 1 and count[0] != np.count_nonzero(filled.any(axis=0))) or not (
+            count > 1
+        ).any():
             text = head.iloc[:, end].dropna()
             outcomes = text.str.lower().isin(tables.OUTCOMES) & text.str.lower().duplicated(
                 keep=False
@@ -207,7 +205,8 @@ class File:
         ]
         if len(fitting := fitting or list(sheets)) != 1:
             raise InputError(
-                f"{self.path.name} has data on {listed(fitting) or 'no sheet'}. Choose one with --sheet."
+                f"{self.path.name} has data on {listed(fitting) or 'no sheet'}. Choose one with"
+                " --sheet."
             )
         return sheets[fitting[0]]
 
@@ -273,7 +272,8 @@ class File:
                 and (raw.iloc[:, :2] == x).sum().sum() == 1
             ]:
                 raise InputError(
-                    f"The last row of {self.path.name} is marked {totals[0]!r} and looks like a summary. Remove it."
+                    f"The last row of {self.path.name} is marked {totals[0]!r} and looks like a"
+                    " summary. Remove it."
                 )
             columns = {
                 i: spelling.typed(

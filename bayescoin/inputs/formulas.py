@@ -18,7 +18,10 @@ from bayescoin.inputs import tables
 from bayescoin.inputs.encoding import Encoding, codes, labels, of_column, ordered
 
 MOST_COLUMNS = 500
-_MATH = "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh floor ceil minimum maximum power"
+_MATH = (
+    "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh floor ceil minimum maximum"
+    " power"
+)
 _STATEFUL = {"center", "scale", "standardize", "poly", "bs", "cr", "cc"}
 _CONTRASTS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
 _CONTEXT = {name: getattr(np, name) for name in _MATH.split()}
@@ -43,7 +46,7 @@ class _Factor:
             self._read(ast.parse(code, mode="eval").body)
 
     def _read(self, node: ast.AST, label: bool = False) -> None:
-        """Allow columns, numbers, arithmetic and the listed functions: formulaic runs this as code."""
+        """Allow only columns, numbers, arithmetic and FUNCTIONS: formulaic runs this as code."""
         if isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in _DOTTED | _CONTRASTS:
             return
         if isinstance(node, ast.Name):
@@ -81,7 +84,7 @@ def _exceeds(node: ast.AST, limit: int) -> bool:
 
 
 def _runs_away(node: ast.AST) -> bool:
-    """Arithmetic on constants alone that could fill the memory, as 9**9**9 or 'a' * 10**12 would."""
+    """Arithmetic on constants that could fill the memory, as 9**9**9 or 'a' * 10**12 would."""
     if not isinstance(node, ast.BinOp):
         return False
     sides = (node.left, node.right)
@@ -141,7 +144,8 @@ class Formula:
             cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines()[0]
             cause = "group terms with | are not supported." if "|" in text else cause
             raise InputError(
-                f"The formula {text!r} cannot be read: {cause} Put `backticks` around names with spaces."
+                f"The formula {text!r} cannot be read: {cause} Put `backticks` around names with"
+                " spaces."
             ) from None
         if len(sides[0]) != 1 or len(factors[0]) != 1 or not sides[1]:
             raise InputError(f"The formula {text!r} needs one response and at least one term.")

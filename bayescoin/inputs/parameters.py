@@ -16,14 +16,14 @@ from bayescoin.inputs.priors import INF, Prior
 
 @dataclass(frozen=True)
 class Parameter:
-    """A name, a default prior (one, or one for each entry), a starting value and a natural range."""
+    """A name, a default prior (or one for each entry), a starting value and a natural range."""
 
     name: str
     prior: Any
     start: Any
     lower: float = -INF
     upper: float = INF
-    coords: dict[str, Sequence[Any]] = field(default_factory=dict)
+    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     kind: Literal["plain", "terms", "simplex", "ordered"] = "plain"
     # The predictors' means: the first entry's default prior is on its sum with the others there.
     anchor: np.ndarray | None = None
@@ -73,7 +73,7 @@ def known_scale(sigma: Any) -> float | None:
 def resolve(
     defaults: Sequence[Parameter], given: Mapping[str, list[Prior]], held: Sequence[Parameter] = ()
 ) -> list[Parameter]:
-    """The parameters with one prior for each label: the user's, else a held one, else the default."""
+    """The parameters with a prior for each label: the user's, a held one, or the default."""
     valid = {name: None for x in defaults for name in (x.name, *x.labels)}
     for name in given:
         if name not in valid:

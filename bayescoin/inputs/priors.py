@@ -150,7 +150,7 @@ def families() -> dict[str, Any]:
 
 def _literal(node: ast.AST) -> Any:
     if isinstance(node, ast.Constant) and (node.value is None or type(node.value) in (int, float)):
-        return None if node.value is None else np.float64(node.value)
+        return None if node.value is None else np.float64(str(node.value))
     if isinstance(node, ast.List | ast.Tuple):
         items = [_literal(item) for item in node.elts]
         return (
@@ -177,7 +177,7 @@ def _distribution(node: ast.AST) -> Any:
     cls = families()[name]
     args, options = (
         [_literal(x) for x in call.args],
-        {x.arg: _literal(x.value) for x in call.keywords},
+        {str(x.arg): _literal(x.value) for x in call.keywords},
     )
     if name == "Dirichlet" and args and not np.ndim(args[0]):
         args = [np.array(args)]

@@ -13,7 +13,8 @@ _GAPS = " '\u00a0\u202f"  # thousands separators that mean nothing else
 
 def _pattern(decimal: str) -> str:
     group = "[" + _GAPS + ("," if decimal == "." else ".") + "]"
-    return rf"[-+]?(([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    whole = rf"([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)"
+    return rf"[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
 
 
 def tidied(text: pd.Series) -> pd.Series:

@@ -10,7 +10,10 @@ from pandas.api import types
 
 from bayescoin.errors import InputError, listed, unknown
 
-DATE = r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d.*)?"
+DATE = (
+    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[- ][A-Za-z]{3,9}[-"
+    r" ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d.*)?"
+)
 LARGEST = 1e100  # squares and their sums must stay finite
 OUTCOMES = {
     word: float(value)
@@ -59,7 +62,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
     series = {}
     for name, values in columns.items():
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         elif hasattr(values, "to_pandas"):
             values = values.to_pandas()
         elif isinstance(values, Iterable) and not hasattr(values, "__len__"):

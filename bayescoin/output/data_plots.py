@@ -106,7 +106,7 @@ def predictive(view: View, chosen: list[int]) -> Picture:
             axes.set(xlabel="response", ylabel="share of simulations")
             continue
         if tallies := whole and y.shape[0] == 1:  # one row of counts, as a die's
-            middles, heights, others, step = np.arange(y.size), y.ravel(), fake, 1
+            middles, heights, others, step = np.arange(float(y.size)), y.ravel(), fake, 1
         else:
             heights, others = (
                 np.histogram(y, edges)[0],
@@ -135,7 +135,8 @@ def density(view: View, chosen: list[int]) -> Picture:
     values = problem.univariate()
     if values is None:
         raise InputError(
-            "The density plot is for one column of continuous values with no predictors. Try kind='ppc'."
+            "The density plot is for one column of continuous values with no predictors. Try"
+            " kind='ppc'."
         )
     figure, (axes,) = panels([""], 2.4)
     bars, kernel, near = (

@@ -15,15 +15,29 @@ from bayescoin.output.view import View
 
 MOST_ROWS, MOST_DIAGNOSED = 500, 20
 CAPTIONS = {
-    "overview": "Prior, likelihood and posterior, each scaled to a peak of one. The likelihood is profiled over the other parameters.",
-    "approximation": "The normal approximation at the MAP over the posterior. Where they part, trust the posterior.",
+    "overview": (
+        "Prior, likelihood and posterior, each scaled to a peak of one. The likelihood is profiled"
+        " over the other parameters."
+    ),
+    "approximation": (
+        "The normal approximation at the MAP over the posterior. Where they part, trust the"
+        " posterior."
+    ),
     "forest": "The three estimates with their 95% intervals, each row on its own scale.",
     "line": "The fitted line. Other predictors are held at their means or commonest levels.",
     "density": "The fitted density beside estimates that assume no family.",
-    "shrinkage": "Each group's own estimate, and where pooling moves it (at most 100 groups are drawn).",
-    "trace": "Each chain's draws. Healthy chains overlap and look like noise; black ticks mark divergences.",
+    "shrinkage": (
+        "Each group's own estimate, and where pooling moves it (at most 100 groups are drawn)."
+    ),
+    "trace": (
+        "Each chain's draws. Healthy chains overlap and look like noise; black ticks mark"
+        " divergences."
+    ),
     "rank": "Each chain's ranks against a uniform distribution. Healthy chains stay close to zero.",
-    "ppc": "The data beside data simulated from the posterior. Bars far outside the ranges show what the model misses.",
+    "ppc": (
+        "The data beside data simulated from the posterior. Bars far outside the ranges show what"
+        " the model misses."
+    ),
 }
 _OPTIONAL = ("line", "density", "shrinkage")  # they suit some models only, so are not missed
 
@@ -81,12 +95,14 @@ def write(view: View, path: str | os.PathLike) -> None:
     count = len(view.table)
     if count > plots.MOST_PANELS:
         left_out.append(
-            f"The panels show {plots.MOST_PANELS} of the {count:,} parameters and the forest {min(count, plots.MOST_FOREST)}: "
-            "those that the findings name, then the first. fit.plot(kind, parameters=[...]) draws any other."
+            f"The panels show {plots.MOST_PANELS} of the {count:,} parameters and the forest"
+            f" {min(count, plots.MOST_FOREST)}: those that the findings name, then the first."
+            " fit.plot(kind, parameters=[...]) draws any other."
         )
     if view.heading.rows > data_plots.MOST_POINTS and "ppc" in pictures:
         left_out.append(
-            f"Pictures of the data may use as few as {data_plots.MOST_POINTS:,} of the {view.heading.rows:,} rows. The estimates use all."
+            f"Pictures of the data may use as few as {data_plots.MOST_POINTS:,} of the"
+            f" {view.heading.rows:,} rows. The estimates use all."
         )
     worst = (
         view.table.sort_values("ess_bulk").iloc[:MOST_DIAGNOSED]

@@ -70,7 +70,8 @@ def read(
         raise InputError(f"{file.name} was not saved by bayescoin. Open it with arviz.from_netcdf.")
     if version != FORMAT:
         raise InputError(
-            f"{file.name} has format version {version}, and this bayescoin reads up to {FORMAT}. Upgrade bayescoin."
+            f"{file.name} has format version {version}, and this bayescoin reads up to {FORMAT}."
+            " Upgrade bayescoin."
         )
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     if GROUP not in groups or tree.attrs.get("bayescoin_sha256") != _digest(groups):

@@ -31,7 +31,8 @@ def number(value: float, scale: float) -> str:
     decimals = 2 - math.floor(math.log10(scale))
     size = math.floor(math.log10(abs(value)))
     if (decimals <= 6 or size > -3) and (decimals > -4 and size < 15):
-        return f"{round(value, decimals + 3 * (decimals < 0)) + 0.0:.{min(max(decimals, 0), max(15 - size, 0))}f}"
+        places = max(min(decimals, 15 - size), 0)
+        return f"{round(value, places) + 0.0:.{places}f}"
     return (
         f"{value:.{min(max(size + decimals, 1), 15)}e}".replace("e-0", "e-")
         .replace("e+0", "e")

@@ -165,8 +165,8 @@ def test_comparing_models():
     data = regression_data(40)
     fits = {
         "slope": bc.LinearRegression("y ~ x", priors=PROPER).fit(data, seed=1),
-        "none": bc.LinearRegression("y ~ x", priors=PROPER | {"x": "DiracDelta(0)"}).fit(
-            data, seed=1
+        "none": (
+            bc.LinearRegression("y ~ x", priors=PROPER | {"x": "DiracDelta(0)"}).fit(data, seed=1)
         ),
     }
     table, log_ratio = bc.compare_models(fits), line_evidence(data, 0) - line_evidence(data)

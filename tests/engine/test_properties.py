@@ -1,4 +1,4 @@
-"""Random problems against independent solvers. A result may decline, but is never `ok` and wrong."""
+"""Random problems of every scale against independent solvers."""
 
 import mpmath
 import numpy as np

@@ -84,7 +84,10 @@ def test_threads_get_the_answers_of_one_thread():
 
 
 def test_two_processes_share_a_cold_cache(tmp_path):
-    code = "import bayescoin as bc; print(bc.Coin(priors={'theta': 'Beta(2, 2)'}).find_MAP('H' * %d + 'T').values.item())"
+    code = (
+        "import bayescoin as bc; print(bc.Coin(priors={'theta': 'Beta(2, 2)'}).find_MAP('H' * %d +"
+        " 'T').values.item())"
+    )
     env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
 
     def run(heads):

@@ -52,7 +52,8 @@ def test_a_browser_shows_every_image_with_no_outside_request(tmp_path):
         """<iframe src="fit.html" onload="document.title = JSON.stringify({
         widths: [...contentDocument.images].map(x => x.naturalWidth),
         requests: contentWindow.performance.getEntriesByType('resource').map(x => x.name),
-        links: [...contentDocument.querySelectorAll('[src], [href]')].map(x => (x.src || x.href).slice(0, 5))})"></iframe>"""
+        links: [...contentDocument.querySelectorAll('[src], [href]')]
+            .map(x => (x.src || x.href).slice(0, 5))})"></iframe>"""
     )
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
