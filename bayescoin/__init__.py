@@ -21,7 +21,7 @@ _HOMES = {
     "Model": "model",
     "from_pymc": "own",
     "Fit": "fit",
-    "load": "saving",
+    "load": "fit",
     "compare_models": "fit",
     "Estimate": "engine.estimate",
     "Finding": "analysis.findings",

@@ -198,7 +198,7 @@ class Declared(Problem):
             for at in range(0, len(columns), chunk):
                 part = columns.iloc[at : at + chunk]
                 y = np.zeros(len(part), dtype=self.rows["y"].dtype)
-                yield self.on(self.model.inputs(part, self.encoding) | {"y": y})
+                yield self.on(self.model.inputs(part, self.encoding) | {"y": y}), slice(None)
 
         return table.index, place, models()
 

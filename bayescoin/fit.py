@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayescoin import repeats, saving
 from bayescoin.analysis import (
     comparison,
     decisions,
@@ -21,8 +22,7 @@ from bayescoin.analysis import (
 from bayescoin.analysis.conjugate import Exact
 from bayescoin.analysis.findings import UNTRUSTWORTHY, Finding, findings_of
 from bayescoin.engine import profile
-from bayescoin.engine.estimate import Estimate, Verdict, as_estimate, failed
-from bayescoin.engine.points import maximise
+from bayescoin.engine.estimate import Estimate, Verdict
 from bayescoin.engine.posterior import Posterior, draw
 from bayescoin.engine.sampler import Settings
 from bayescoin.errors import InputError, check_probability, unknown, warn
@@ -31,28 +31,12 @@ from bayescoin.output.view import View, need_draws, need_model
 from bayescoin.problem import Heading, Problem
 
 
-def verdict(
-    problem: Problem, prior: float, quick: bool = False, near: Verdict | None = None
-) -> Verdict:
-    if problem.obstacle:
-        return failed(len(problem.labels), problem.obstacle)
-    return maximise(problem.target, prior, quick, near)
-
-
-def _estimate(problem: Problem, found: Verdict) -> Estimate:
-    return as_estimate(found, problem.labels, lambda prob: profile.intervals(found, prob))
-
-
-def estimate(problem: Problem, prior: float) -> Estimate:
-    return _estimate(problem, verdict(problem, prior))
-
-
 def fitted(
     problem: Problem, settings: Settings, progress: bool | None, quick: bool = False
 ) -> "Fit":
     settings.check_size(len(problem.labels))
-    mle = verdict(problem, 0.0, quick)
-    mode = verdict(problem, 1.0, quick, mle)
+    mle = problem.maximum(0.0, quick)
+    mode = problem.maximum(1.0, quick, mle)
     drawn = (
         ("not_sampled", problem.obstacle)
         if problem.obstacle
@@ -61,8 +45,8 @@ def fitted(
     findings = findings_of(problem, problem.heading.dropped, mle, mode, drawn, problem.exact(mode))
     posterior = drawn if isinstance(drawn, Posterior) else None
     fit = Fit(
-        _estimate(problem, mle),
-        _estimate(problem, mode),
+        problem.estimate(mle),
+        problem.estimate(mode),
         posterior and trees.posterior_tree(problem, posterior, settings),
         findings,
         problem.heading,
@@ -102,7 +86,7 @@ class Fit:
 
     def _verdict(self, prior: float) -> Verdict:
         if prior not in self._verdicts:
-            self._verdicts[prior] = verdict(self._problem, prior)
+            self._verdicts[prior] = self._problem.maximum(prior)
         return self._verdicts[prior]
 
     @cached_property
@@ -230,7 +214,6 @@ class Fit:
 
     def plot(self, kind: str = "overview", parameters: Any = None) -> Any:
         """A Matplotlib figure."""
-        from bayescoin import repeats
         from bayescoin.output import plots
 
         extra = {
@@ -249,9 +232,7 @@ class Fit:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one netCDF file, which holds the data too. `bc.load` and ArviZ both open it."""
-        from bayescoin import saving
-
-        saving.save(self, path)
+        saving.save(path, self._view(), self.idata, self._stored)
 
     def __repr__(self) -> str:
         return text.printed(self._view())
@@ -260,6 +241,16 @@ class Fit:
         from bayescoin.output import report
 
         return report.snippet(self._view())
+
+
+def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit:
+    """A fit from `Fit.save`. Pass your own `model` and its `data` for the verbs that need them."""
+
+    def intervals(prior: float, prob: float) -> np.ndarray:
+        return profile.intervals(fit._verdict(prior), prob)
+
+    fit = Fit(*saving.restored(path, model, data, intervals))
+    return fit
 
 
 def compare_models(fits: Mapping[str, Fit]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from bayescoin.declared import Declared
 from bayescoin.engine.estimate import Estimate, Verdict
 from bayescoin.engine.sampler import settings_of
 from bayescoin.errors import InputError
-from bayescoin.fit import Fit, estimate, fitted
+from bayescoin.fit import Fit, fitted
 from bayescoin.inputs import tables
 from bayescoin.inputs.encoding import Encoding
 from bayescoin.inputs.parameters import Parameter
@@ -70,11 +70,13 @@ class Model:
 
     def find_MLE(self, data: Any = None) -> Estimate:
         """The maximum of the likelihood: the MAP of the flat-prior variant."""
-        return estimate(self._problem(data), 0.0)
+        problem = self._problem(data)
+        return problem.estimate(problem.maximum(0.0))
 
     def find_MAP(self, data: Any = None) -> Estimate:
         """The joint mode of likelihood × prior, on the declared scale."""
-        return estimate(self._problem(data), 1.0)
+        problem = self._problem(data)
+        return problem.estimate(problem.maximum(1.0))
 
     def fit(
         self,

@@ -1,9 +1,11 @@
 """A user's own PyMC model behind the same interface."""
 
+import copy
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,9 @@ import pandas as pd
 import pymc as pm
 import pytensor
 
-from bayescoin import repeats
+from bayescoin import new_rows, repeats
 from bayescoin.engine import forward, graphs, variants
+from bayescoin.engine.density import Density
 from bayescoin.engine.target import Block, Target
 from bayescoin.errors import InputError, listed, unknown
 from bayescoin.inputs import tables
@@ -95,7 +98,14 @@ class FromPyMC(Model):
                     f"A ready pm.Model has its own size, {problem.heading.rows:,}. Leave n out."
                 )
             return problem
-        return self._problem(n if tables.is_table(n) or np.ndim(n) else np.ones(repeats.size(n)))
+        if not isinstance(n, Integral):
+            return self._problem(n)
+        try:
+            return self._problem(np.ones(repeats.size(n)))
+        except (IndexError, KeyError, AttributeError, TypeError) as error:
+            raise InputError(
+                "For this model, n is data like those it takes, whose responses get replaced."
+            ) from error
 
 
 class Own(Problem):
@@ -137,7 +147,7 @@ class Own(Problem):
             dropped = sum(
                 x.size
                 for x in graphs.evaluate(
-                    [pm.distributions.distribution.support_point(rv) for rv in self.roles.ignored]
+                    [pm.distributions.distribution.support_point(rv) for rv in self.roles.missing]
                 )
             )
         latent = {rv.name for rv in self.roles.latent}
@@ -157,13 +167,13 @@ class Own(Problem):
                 self.roles, self.blocks, sum(x.size for x in self.responses.values())
             )
 
-    def _copy(self, changes: Mapping[str, Any]) -> Any:
-        """The model with the data that it was fitted on, but for the changes."""
+    def _copy(self) -> Any:
+        """The model with the data that it was fitted on."""
         with graphs.BUILDING:
-            copy = variants.without_initvals(self.declared)
-        for name, value in (self._data | dict(changes)).items():
-            copy[name].set_value(np.asarray(value, dtype=copy[name].dtype))
-        return copy
+            model = variants.without_initvals(self.declared)
+        for name, value in self._data.items():
+            model[name].set_value(value)
+        return model
 
     def pymc(self, flat: bool = False) -> Any:
         with graphs.BUILDING:
@@ -172,7 +182,7 @@ class Own(Problem):
         same = all(
             np.array_equal(self.declared[name].get_value(), x) for name, x in self._data.items()
         )
-        return self.declared if same else self._copy({})
+        return self.declared if same else self._copy()
 
     def observed(self) -> dict[str, dict[Block, np.ndarray]]:
         model = self.declared
@@ -182,10 +192,27 @@ class Own(Problem):
         return {"observed_data": found} if found else {}
 
     def extended(self, more: Any) -> "Own":
-        return self.model._problem(more if self.model.ready else tables.joined(self.data, more))
+        both = self.model._problem(more if self.model.ready else tables.joined(self.data, more))
+        same = self.heading.priors == both.heading.priors
+        if same and self.labels == both.labels and not self.obstacle:
+            same = np.allclose(self._prior_probe(), both._prior_probe(), rtol=1e-12)
+        if not same:
+            raise InputError(
+                "The model's priors change with its data, so update cannot hold them fixed. Give "
+                "them fixed numbers, or refit on all the rows."
+            )
+        return both
+
+    def _prior_probe(self) -> np.ndarray:
+        """The prior's log density at a few fixed points, which tells one prior from another."""
+        density = Density(self.target, 1.0, likelihood=0.0)
+        points = np.outer([0.1, -0.7, 2.3], np.ones(density.size))
+        return density.values(points)
 
     def first(self, count: int) -> "Own":
         data = self.data
+        if isinstance(data, tuple):
+            return self.model._problem(tuple(x[:count] if np.ndim(x) else x for x in data))
         if isinstance(data, Mapping):
             return self.model._problem({k: x[:count] if np.ndim(x) else x for k, x in data.items()})
         return self.model._problem(count if self.model.ready else data[:count])
@@ -196,79 +223,72 @@ class Own(Problem):
                 f"predict needs one observed variable, and the model has {len(self.responses)}. "
                 "Use to_arviz('posterior_predictive')."
             )
-        (rows,) = (x.size for x in self.responses.values())
-        if new is None:
-            return pd.RangeIndex(rows), np.arange(rows), iter([self.pymc()])
-        frame = tables.as_frame(new)
-        count, models = (
-            len(frame),
-            (self._on(frame.iloc[at : at + chunk], new) for at in range(0, len(frame), chunk)),
-        )
-        return frame.index, np.arange(count), models
-
-    def _on(self, frame: pd.DataFrame, new: Any) -> Any:
-        """The model on new rows. Columns that they lack, such as the response, get stand-ins."""
-        (fitted,) = self.responses.values()
-        old = self._data if self.model.ready else self.data
-        if not tables.is_table(old):
-            return self.model.build(np.resize(fitted, len(frame)))
-        old = old if isinstance(old, Mapping) else tables.as_frame(old)
-        columns = {name: frame[name].to_numpy() for name in frame if name in old}
-        for name in old:
-            if (name not in columns and np.shape(old[name])[:1] == fitted.shape[:1]) or (
-                name not in columns and not self.model.ready and np.ndim(old[name])
-            ):
-                columns[name] = np.resize(
-                    np.asarray(old[name]), (len(frame), *np.shape(old[name])[1:])
-                )
-        model, other = (self._with(columns), self._with(self._shuffled(columns, frame, old)))
-        probe = self.variables(self.target.declared(self.target.centre[None] + 0.1))
-        one, two = (next(iter(forward.simulated(m, probe, 0).values())) for m in (model, other))
-        if (
-            one.size != len(frame)
-            or not np.array_equal(one, two, equal_nan=True)
-            or not set(frame) & set(old)
-        ):
+        (response,) = self.responses.values()
+        if response.ndim > 1:
             raise InputError(
-                f"The new rows must hold every predictor of the model. They have {listed(frame)}, "
-                f"and the model's data are {listed(old) or 'not pm.Data'}."
+                "predict needs one number for each row. Use to_arviz('posterior_predictive')."
             )
-        return model
-
-    def _shuffled(self, columns: dict[str, Any], frame: pd.DataFrame, old: Any) -> dict[str, Any]:
-        """Other stand-ins, to show whether a prediction depends on them."""
-        return {
-            name: (
-                x
-                if name in frame
-                else np.resize(
-                    (
-                        np.unique(np.asarray(old[name]), axis=0 if x.ndim > 1 else None)[::-1]
-                        if x.dtype != object
-                        else x[::-1]
-                    ),
-                    x.shape,
-                )
+        if new is None:
+            return (
+                pd.RangeIndex(response.size),
+                np.arange(response.size),
+                iter([(self.pymc(), slice(None))]),
             )
-            for name, x in columns.items()
-        }
-
-    def _with(self, columns: dict[str, Any]) -> Any:
-        if self.model.ready:
-            return self._copy(columns)
-        return self.model.build(
-            dict(self.data) | columns if isinstance(self.data, Mapping) else pd.DataFrame(columns)
+        data = self._data if self.model.ready else self.data
+        data = (
+            tables.as_frame(data)
+            if tables.is_table(data) and not isinstance(data, Mapping)
+            else data
         )
+        old = new_rows.columns_of(
+            data, len(data) if isinstance(data, pd.DataFrame) else response.size
+        )
+        new = new if isinstance(new, Mapping) else tables.as_frame(new)
+        count = max((len(x) for _, x in new.items() if np.ndim(x)), default=0)
+        given = {name: x for name, x in new_rows.columns_of(new, count).items() if name in old}
+        if not given:
+            raise InputError(
+                f"The new rows hold none of the model's columns ({listed(old) or 'it has no pm.Data or table'}). "
+                "For its own rows, call predict()."
+            )
+        whole = ~np.any([pd.isna(x).reshape(count, -1).any(axis=1) for x in given.values()], axis=0)
+        probe = self.variables(self.target.declared(self.target.centre[None] + 0.1))
+
+        fitted = self.pymc()
+
+        def build(columns: dict[str, np.ndarray]) -> Any:
+            if self.model.ready:
+                return new_rows.Resized(fitted, columns)
+            if isinstance(data, Mapping):
+                return self.model.build(dict(data) | columns)
+            types = {k: x for k, x in data.dtypes.items() if isinstance(x, pd.CategoricalDtype)}
+            return self.model.build(pd.DataFrame(columns).astype(types))
+
+        def trial(model: Any, rows: int) -> np.ndarray:
+            return forward.by_row(model, probe, rows)
+
+        models = (
+            new_rows.model_on(
+                build, trial, old, {name: x[whole][at : at + chunk] for name, x in given.items()}
+            )
+            for at in range(0, whole.sum(), chunk)
+        )
+        index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(count)
+        return index, np.where(whole, whole.cumsum() - 1, -1), models
 
     def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator["Problem"]:
+        if self.roles.unmarked or "likelihood" in self.model.potentials.values():
+            raise InputError(
+                "A Potential holds data that cannot be simulated. Declare them as observed."
+            )
         holders = {
             name: pytensor.shared(x, f"{name}_simulated") for name, x in self.responses.items()
         }
         order = [rv.name for rv in self.declared.free_RVs]
         with graphs.BUILDING:
-            copy = pm.observe(self._copy({}), holders)
-        copy.free_RVs.sort(key=lambda rv: order.index(rv.name))  # copying reorders them
-        base = Own(self.model, copy, None)
+            model = pm.observe(self._copy(), holders)
+        model.free_RVs.sort(key=lambda rv: order.index(rv.name))  # copying reorders them
+        base = Own(self.model, model, None)
         held = {x.name: x for x in base.target.values}
         for at in range(0, repeats, 100):
             values = self.variables(np.tile(truth, (min(100, repeats - at), 1)))
@@ -278,15 +298,13 @@ class Own(Problem):
                     held[f"{name}_simulated"]: np.array(x)
                     for name, x in zip(drawn, row, strict=True)
                 }
-                replica = object.__new__(Own)
-                replica.__dict__ = base.__dict__ | {
-                    "target": replace(
-                        base.target,
-                        values=dict(base.target.values) | new,
-                        extra_starts=0,
-                        starts=self.target.starts,
-                    )
-                }
+                replica = copy.copy(base)
+                replica.target = replace(
+                    base.target,
+                    values={**base.target.values, **new},
+                    starts=self.target.starts,
+                    extra_starts=0,
+                )
                 yield replica
 
     def log_prior(self, values: np.ndarray) -> dict[str, np.ndarray]:

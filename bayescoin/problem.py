@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayescoin.analysis.conjugate import Exact
-from bayescoin.engine.estimate import Verdict
+from bayescoin.engine.estimate import Estimate, Verdict, as_estimate, failed
+from bayescoin.engine.points import maximise
+from bayescoin.engine.profile import intervals
 from bayescoin.engine.target import Block, Target, split
 
 
@@ -67,11 +69,20 @@ class Problem(ABC):
     @abstractmethod
     def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[Any]]:
         """For prediction: the index of the new rows, the place of each (-1 if it is incomplete)
-        among the distinct ones, and PyMC models of those, about `chunk` rows each."""
+        among the distinct ones, and PyMC models of about `chunk` of those, each with their slice."""
 
     @abstractmethod
     def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator["Problem"]:
         """Problems like this one, with responses drawn at the given values."""
+
+    def maximum(self, prior: float, quick: bool = False, near: Verdict | None = None) -> Verdict:
+        """The mode with the prior raised to a power: 0 for the MLE, 1 for the MAP."""
+        if self.obstacle:
+            return failed(len(self.labels), self.obstacle)
+        return maximise(self.target, prior, quick, near)
+
+    def estimate(self, verdict: Verdict) -> Estimate:
+        return as_estimate(verdict, self.labels, lambda prob: intervals(verdict, prob))
 
     def variables(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """Rows of labelled values as the PyMC model's variables."""

@@ -18,7 +18,6 @@ from bayescoin.engine.posterior import Posterior, draw
 from bayescoin.engine.profile import profile_at
 from bayescoin.engine.sampler import Settings, progress_bar, settings_of
 from bayescoin.errors import InputError, check_count, check_probability, listed, unknown
-from bayescoin.fit import verdict
 from bayescoin.problem import Problem
 
 MOST_SIMULATED = 10_000_000
@@ -42,8 +41,8 @@ def solve(
     problem: Problem, settings: Settings | None, prob: float = 0.95
 ) -> tuple[Solved, Verdict, Verdict]:
     """Straight to Newton, and to the closed form where there is one. No settings: no posterior."""
-    mle = verdict(problem, 0.0, True)
-    mode = verdict(problem, 1.0, True, mle)
+    mle = problem.maximum(0.0, True)
+    mode = problem.maximum(1.0, True, mle)
     drawn: Any = None
     exact = problem.exact(mode) if settings else None
     if settings and not exact and not problem.obstacle:

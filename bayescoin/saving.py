@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,18 +12,17 @@ import pandas as pd
 import bayescoin
 from bayescoin.analysis.findings import Finding
 from bayescoin.declared import Declared
-from bayescoin.engine import profile
 from bayescoin.engine.estimate import Estimate
 from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.sampler import Settings
 from bayescoin.errors import InputError
-from bayescoin.fit import Fit
 from bayescoin.inputs import priors, tables
 from bayescoin.inputs.encoding import Encoding
 from bayescoin.inputs.parameters import Parameter
 from bayescoin.inputs.priors import Prior
 from bayescoin.inputs.rows import Rows
 from bayescoin.output import store
+from bayescoin.output.view import View
 from bayescoin.problem import Heading, Problem
 
 
@@ -92,11 +92,11 @@ def _problem_record(problem: Declared) -> tuple[dict[str, Any], dict[str, np.nda
     return record, arrays
 
 
-def save(fit: Fit, path: str | os.PathLike) -> None:
+def save(path: str | os.PathLike, fit: View, idata: Any, stored: Any) -> None:
     record: dict[str, Any] = {
-        "heading": asdict(fit._heading),
-        "settings": asdict(fit._settings),
-        "versions": fit._view().made_with(),
+        "heading": asdict(fit.heading),
+        "settings": asdict(fit.settings),
+        "versions": fit.made_with(),
         "labels": list(fit.map.values.index),
         "findings": fit.findings,
     }
@@ -111,20 +111,20 @@ def save(fit: Fit, path: str | os.PathLike) -> None:
         arrays |= {
             f"{name}_{part}": getattr(x, part).to_numpy() for part in ("values", "se", "cov")
         }
-    if posterior := fit._posterior:
+    if posterior := fit.posterior:
         record["retried"] = posterior.retried
         arrays |= {
             "draws": posterior.values,
             "inputs": posterior.inputs,
             "diagnostics": posterior.diagnostics,
         }
-    if isinstance(fit._source, Declared):
-        record["problem"], more = _problem_record(fit._source)
+    if isinstance(fit.problem, Declared):
+        record["problem"], more = _problem_record(fit.problem)
         arrays |= more
-    elif fit._stored:
-        record["problem"], more = fit._stored
+    elif stored:
+        record["problem"], more = stored
         arrays |= more
-    store.write(path, fit.idata, record, arrays)
+    store.write(path, idata, record, arrays)
 
 
 def _declared(
@@ -171,8 +171,8 @@ def _check_match(problem: Problem, heading: Heading, labels: list[str], idata: A
         )
 
 
-def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit:
-    """A fit from `Fit.save`. Pass your own `model` and its `data` for the verbs that need them."""
+def restored(path: str | os.PathLike, model: Any, data: Any, intervals: Callable) -> tuple:
+    """The fields of the Fit. `intervals` gives profile limits from a prior's power and a probability."""
     idata, record, arrays = store.read(path)
     if model is not None and not isinstance(model, bayescoin.Model):
         model = bayescoin.from_pymc(model)
@@ -201,7 +201,7 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
                 record[name]["log_density"],
                 record[name]["status"],
                 record[name]["reason"],
-                lambda prob: profile.intervals(fit._verdict(prior), prob),
+                lambda prob: intervals(prior, prob),
             )
 
         parts = (
@@ -222,5 +222,4 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
             record["problem"],
             {k: x for k, x in arrays.items() if k in ("table", "weights") or k.startswith("rows_")},
         )
-    fit = Fit(*parts, heading, settings, posterior, problem, {}, record["versions"], stored)
-    return fit
+    return *parts, heading, settings, posterior, problem, {}, record["versions"], stored

@@ -13,10 +13,12 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # From the bottom up.
 LAYERS = "errors startup engine inputs analysis output problem declaration declared streams"
-LAYERS += " fit repeats workers groups model own saving models commands cli __main__"
+LAYERS += " repeats saving fit workers groups model new_rows own models commands cli __main__"
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
 def test_a_page_s_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, scope = page.read_text(), {"__name__": "example"}
@@ -26,7 +28,9 @@ def test_a_page_s_examples_run_and_its_links_lead_somewhere(page, tmp_path, monk
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")  # Jupyter's own
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::DeprecationWarning"
+)  # Jupyter's own
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
 def test_a_notebook_runs_and_draws(path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -41,7 +45,11 @@ def test_imports_run_downwards():
     for path in [*ROOT.glob("bayescoin/**/*.py"), *ROOT.glob("models/*.py")]:
         own = path.relative_to(ROOT).with_suffix("").parts[path.parent.name != "models"]
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("bayescoin") and own != "__init__":
+            if (
+                isinstance(node, ast.ImportFrom)
+                and node.module.startswith("bayescoin")
+                and own != "__init__"
+            ):
                 for name in node.names:
                     other = f"{node.module}.{name.name}".split(".")[1]
                     upward += [(path.name, other)] * (layers.index(other) > layers.index(own))

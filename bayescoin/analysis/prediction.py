@@ -25,7 +25,8 @@ def predict(
     points = problem.variables(np.where(alone, np.copysign(1e150, points), points))
     named = problem.variables(draws)
     work = (
-        delayed(_summarise)(model, points, named, prob, [seed, k]) for k, model in enumerate(models)
+        delayed(_summarise)(model, rows, points, named, prob, [seed, k])
+        for k, (model, rows) in enumerate(models)
     )
     parts = Parallel(-1 if len(place) > MANY_ROWS else 1, prefer="threads", pre_dispatch="n_jobs")(
         work
@@ -36,9 +37,9 @@ def predict(
     return pd.DataFrame(table[place], index, COLUMNS, copy=False)
 
 
-def _by_row(named: dict[str, np.ndarray]) -> np.ndarray:
+def _by_row(named: dict[str, np.ndarray], rows: slice) -> np.ndarray:
     (values,) = named.values()
-    return np.array(values.reshape(len(values), -1).T, order="C", dtype=float)
+    return np.array(values.reshape(len(values), -1).T[rows], order="C", dtype=float)
 
 
 def _ends(values: np.ndarray, prob: float, whole: bool = False) -> np.ndarray:
@@ -50,12 +51,23 @@ def _ends(values: np.ndarray, prob: float, whole: bool = False) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def _summarise(model: Any, points: dict, draws: dict, prob: float, seed: Any) -> np.ndarray:
-    fresh = _by_row(forward.simulated(model, draws, seed))
+def _summarise(
+    model: Any, rows: slice, points: dict, draws: dict, prob: float, seed: Any
+) -> np.ndarray:
+    fresh = _by_row(forward.simulated(model, draws, seed), rows)
     spread = [fresh.std(axis=1, ddof=1), _ends(fresh, prob, "int" in model.observed_RVs[0].dtype)]
-    try:
-        at_points, means = (_by_row(forward.expected(model, x)) for x in (points, draws))
-    except NotImplementedError:  # PyMC knows no mean of this distribution
-        unknown = np.full((len(fresh), 2), np.nan)
-        return np.column_stack([unknown, fresh.mean(axis=1), unknown, *spread])
-    return np.column_stack([at_points, means.mean(axis=1), _ends(means, prob), *spread])
+    if (means := forward.expected(model, draws)) and (at_points := forward.expected(model, points)):
+        each = _by_row(means, rows)
+        return np.column_stack(
+            [_by_row(at_points, rows), each.mean(axis=1), _ends(each, prob), *spread]
+        )
+    # PyMC knows no mean of this distribution: average simulated values, and give no interval.
+    centres = np.full((len(fresh), 5), np.nan)
+    centres[:, 2] = fresh.mean(axis=1)
+    for k in (0, 1):
+        repeated = {
+            name: np.repeat(x[k : k + 1], fresh.shape[1], axis=0) for name, x in points.items()
+        }
+        if all(np.isfinite(x[0]).all() for x in repeated.values()):
+            centres[:, k] = _by_row(forward.simulated(model, repeated, seed), rows).mean(axis=1)
+    return np.column_stack([centres, *spread])

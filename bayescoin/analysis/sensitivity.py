@@ -9,7 +9,6 @@ import xarray as xr
 
 from bayescoin.engine.density import Density
 from bayescoin.engine.estimate import Verdict
-from bayescoin.engine.points import maximise
 from bayescoin.engine.posterior import Posterior
 from bayescoin.errors import InputError
 
@@ -20,9 +19,7 @@ def path(problem: Any, mle: Verdict, mode: Verdict, posterior: Posterior | None)
     if why := problem.obstacle or problem.target.no_mle:
         raise InputError(why)
     known = {0.0: mle, 1.0: mode}
-    rows = [
-        (known.get(power) or maximise(problem.target, power, True, mode)).values for power in POWERS
-    ]
+    rows = [(known.get(power) or problem.maximum(power, True, mode)).values for power in POWERS]
     table = pd.DataFrame(
         rows, pd.Index(POWERS, name="power"), pd.Index(problem.labels, name="parameter")
     )

@@ -46,9 +46,13 @@ class Density:
     def focus(self, u: np.ndarray) -> None:
         """Told before each Newton step; a density that differences its values adapts here."""
 
-    def complete(self, u: np.ndarray) -> np.ndarray:
-        """The point with whatever this density integrates out filled in."""
-        return u
+    def modes(self, points: np.ndarray) -> np.ndarray:
+        """The points with whatever this density integrates out filled in."""
+        return points
+
+    def spread(self, u: np.ndarray) -> np.ndarray:
+        """Each label's sd with the coordinates of the search held: zero but for a latent."""
+        return np.zeros(len(self.target.order))
 
     def constrain(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel's inputs for each row, and their derivatives."""

@@ -9,9 +9,8 @@ import pandas as pd
 
 from bayescoin.engine.corners import KINK, WALL
 from bayescoin.engine.density import Density
-from bayescoin.engine.laplace import Marginal
 from bayescoin.engine.limits import Optimum
-from bayescoin.engine.newton import Peak, climb, differences
+from bayescoin.engine.newton import Peak, differences
 from bayescoin.engine.search import Found
 from bayescoin.errors import check_probability, listed
 
@@ -99,22 +98,24 @@ def _refined(density: Density, peak: Peak) -> np.ndarray:
     return frame @ (axes / np.sqrt(scales)) @ axes.T
 
 
-def reported(density: Density, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every labelled value at each point, latents at their modes, and those latents' own sds."""
-    target, own = density.target, np.zeros_like(points)
-    if isinstance(density, Marginal):
-        _, points, own[:, density.inner] = density.integrate(points)
-        if density.bounded[density.inner].any():  # the mode on the declared scale has no Jacobian
-            plain = Density(target, density.prior)
-            plain.stretched[:] = 0
-            points = np.array([climb(plain, u, density.inner).u for u in points])
-    inputs, slopes = density.constrain(points)
-    values = target.declared(inputs)
-    own = np.where(target.coordinate >= 0, (own * slopes)[:, target.coordinate], 0.0)
+def _reported(density: Density, points: np.ndarray) -> np.ndarray:
+    """Every labelled value at each point, with latents at their modes."""
+    values, hidden = density.declared(density.modes(points)), density.target.hidden
+    return np.hstack([values, hidden[1](values).mode()]) if hidden else values
+
+
+def _latent_part(density: Density, u: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each latent's sd given the hyperparameters. A mode on an edge is put there, and has none."""
+    target, known = density.target, len(density.target.order)
+    own, ends = density.spread(u), np.full((2, len(values)), np.nan)
+    ends[:, :known] = np.where(target.coordinate >= 0, target.natural[:, target.coordinate], np.nan)
     if target.hidden:
-        given = target.hidden[1](values)
-        return np.hstack([values, given.mode()]), np.hstack([own, given.marginal().std()])
-    return values, own
+        given = target.hidden[1](values[None, :known]).marginal()
+        own, ends[:, known:] = np.append(own, given.std()), np.vstack(given.support())
+    for end in ends:
+        on_edge = np.abs(values - end) < 1e-7 * own
+        values[on_edge], own[on_edge] = end[on_edge], np.nan
+    return own
 
 
 def _tidy(values: np.ndarray, digits: int) -> np.ndarray:
@@ -126,6 +127,11 @@ def judge(found: Found) -> Verdict:
     density, best = found.density, found.best
     target, u, name = density.target, best.u, "MAP" if density.prior else "MLE"
     count = len(target.labels)
+    if best.failure and target.latent.any():
+        return failed(
+            count,
+            f"Laplace's approximation gave no {name}: {best.failure}. It needs latent densities that are smooth, with one mode. Rely on the posterior.",
+        )
     if best.failure:
         return failed(
             count,
@@ -143,12 +149,12 @@ def judge(found: Found) -> Verdict:
     whitening = _refined(density, best.peak)
     if plain := len(direct) == count and not target.latent.any():
         (inputs,), (slopes,) = density.constrain(u[None])
-        values, own, root = inputs[at], 0.0, (slopes[:, None] * whitening)[at]
+        values, own, root = inputs[at], np.zeros(count), (slopes[:, None] * whitening)[at]
     else:
         density.focus(u)
         steps = 1e-4 * whitening.T
-        around, owns = reported(density, np.concatenate([u[None], u + steps, u - steps]))
-        values, own = around[0], owns[0]
+        around = _reported(density, np.concatenate([u[None], u + steps, u - steps]))
+        values, own = around[0], _latent_part(density, u, around[0])
         root = (around[1 : len(steps) + 1] - around[len(steps) + 1 :]).T / 2e-4
     se = np.sqrt((root**2).sum(axis=1) + own**2)
     log_density = float(best.value + density.constant)
@@ -159,12 +165,10 @@ def judge(found: Found) -> Verdict:
     for move in best.ridges:
         ridge |= by_label(move != 0)
         if not plain:
-            other = reported(
+            other = _reported(
                 density, (u + move / max(1.0, np.abs(move[density.bent]).max(initial=0)))[None]
             )
-            ridge |= (np.abs(other[0][0] - values) > 1e-6 * np.abs(values)) & ~by_label(
-                ~target.latent
-            )
+            ridge |= (np.abs(other[0] - values) > 1e-6 * np.abs(values)) & ~by_label(~target.latent)
     ends = np.where(runs > 0, by_label(density.upper), by_label(density.lower))
     values = np.where(runs != 0, ends, np.where(corners == WALL, _tidy(values, 15), values))
     edge = (runs != 0) | (corners == WALL)
@@ -243,14 +247,16 @@ def _explain(
             f"The data cannot determine {listed(labels[ridge])}: the {curve} is level along a "
             "ridge. Drop a redundant term, add data, or use the MAP under proper priors."
         )
+        if target.bounded_by_prior and not target.latent.any() and ridge.sum() > 3:
+            text += " If this is a non-centred hierarchy, name its group effects with latent=."
         parts.append(("not_identified", ridge, text))
     if (bound := edge & ~infinite).any() and not found.best.unbounded:
         text = f"The maximum is on the edge of the range, at {places(bound)}."
         at = target.coordinate[
             bound[: len(target.coordinate)] & (corners[: len(target.coordinate)] != WALL)
         ]
-        if len(at) and (target.bounded_by_prior or _narrowed(density, values[bound], at)):
-            text += " The prior's support set that bound; widen it if the data may lie beyond."
+        if (at >= 0).any() and (target.bounded_by_prior or _narrowed(density, values[bound], at)):
+            text += " The prior's support set that bound; widen it if the parameter can lie beyond."
         parts.append(
             ("boundary", bound, text + " There is no standard error there: use interval().")
         )

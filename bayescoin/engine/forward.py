@@ -7,130 +7,145 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
+from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import replace_rng_nodes
-from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 
 from bayescoin.engine import graphs
+from bayescoin.errors import InputError, listed
 
 Draws = Mapping[str, np.ndarray]  # a variable's name -> its values, draws first
 
 _STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 
 
-def _run(
-    model: Any, draws: Draws, outputs: Sequence[Variable], rewrites: Any = ()
-) -> list[np.ndarray]:
-    """Graphs with no randomness left in them, at every draw."""
-    count = len(next(iter(draws.values())))
-    with graphs.BUILDING:
-        batches = {
-            x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape))
-            for x in _used(model, draws, outputs)
+class _Given:
+    """A model's graphs with the drawn variables cut out and made inputs.
+
+    This must come before PyMC derives a density or a mean, because that may copy the graph.
+    """
+
+    def __init__(self, model: Any, draws: Draws, data: bool = True) -> None:
+        self.draws, self.count = draws, len(next(iter(draws.values())))
+        self.inputs = {model[name]: graphs.wide_type(model[name])(name) for name in draws}
+        seen = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} if data else {}
+        self.known = self.inputs | seen
+
+    def graph(self, x: Variable) -> Variable:
+        """x as a function of the others."""
+        return graphs.rebuild([x], {old: new for old, new in self.known.items() if old is not x})[0]
+
+    def _used(self, outputs: Sequence[Variable]) -> dict[Variable, np.ndarray]:
+        needed = set(ancestors(outputs))
+        return {
+            x: np.asarray(self.draws[x.name], x.dtype) for x in self.inputs.values() if x in needed
         }
-        batched = vectorize_graph(list(outputs), batches)
-        function = graphs.interpreted(list(batches.values()), batched, rewrites)
-    results = function(*(np.asarray(draws[x.name], dtype=x.dtype) for x in batches))
-    return [
-        np.broadcast_to(result, (count, *result.shape)) if result.ndim == x.ndim else result
-        for x, result in zip(outputs, results, strict=True)
-    ]
 
+    def run(self, make: Callable[[], Sequence[Variable]], rewrites: Any = ()) -> list[np.ndarray]:
+        """The values at every draw of the graphs that `make` builds."""
+        with graphs.BUILDING:
+            outputs = graphs.rebuild(make(), {})
+            if not outputs:
+                return []
+            used = self._used(outputs)
+            batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in used}
+            function = graphs.interpreted(
+                list(batches.values()), vectorize_graph(outputs, batches), rewrites
+            )
+        return [
+            np.broadcast_to(value, (self.count, *value.shape)) if value.ndim == x.ndim else value
+            for x, value in zip(outputs, function(*used.values()), strict=True)
+        ]
 
-def _used(model: Any, draws: Draws, outputs: Sequence[Variable]) -> list[Variable]:
-    named = [model[name] for name in draws]
-    needed = set(ancestors(outputs, blockers=named))
-    return [x for x in named if x in needed]
+    def each(self, variables: Sequence[Variable], make: Callable, rewrites: Any = ()) -> dict:
+        values = self.run(lambda: [make(x, self.graph(x)) for x in variables], rewrites)
+        return {x.name: value for x, value in zip(variables, values, strict=True)}
 
-
-def _each(
-    model: Any, draws: Draws, variables: Sequence[Variable], make: Callable, **options: Any
-) -> dict:
-    with graphs.BUILDING:
-        outputs = [make(x) for x in variables]
-    values = _run(model, draws, outputs, **options) if outputs else []
-    return {x.name: value for x, value in zip(variables, values, strict=True)}
-
-
-def _given_data(model: Any, x: Variable) -> Variable:
-    """The graph with every observed variable that it depends on replaced by its data."""
-    data = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs if rv is not x}
-    return graph_replace(x, data, strict=False)
+    def one_by_one(self, observed: Sequence[Variable], seed: int) -> list[np.ndarray]:
+        """For compound distributions, whose inner randomness a batch of draws would share."""
+        with graphs.BUILDING:
+            outputs = replace_rng_nodes(graphs.rebuild(observed, self.inputs))
+            used = self._used(outputs)
+            function = pm.compile(list(used), outputs, random_seed=seed, mode=graphs.INLINED)
+        rows = (function(*(x[k] for x in used.values())) for k in range(self.count))
+        return [np.array(column) for column in zip(*rows, strict=True)]
 
 
 def log_likelihood(model: Any, draws: Draws) -> dict[str, np.ndarray]:
-    def pointwise(rv: Variable) -> Variable:
-        logp = pm.logp(_given_data(model, rv), model.rvs_to_values[rv], warn_rvs=False)
-        return graphs.widened(logp, [model[name] for name in draws])
+    def pointwise(rv: Variable, given: Variable) -> Variable:
+        return pm.logp(given, model.rvs_to_values[rv])
 
-    return _each(model, draws, model.observed_RVs, pointwise, rewrites=_STABLE)
+    return _Given(model, draws).each(model.observed_RVs, pointwise, _STABLE)
 
 
 def log_prior(
     model: Any, draws: Draws, potentials: Sequence[Variable] = ()
 ) -> dict[str, np.ndarray]:
-    def term(x: Variable) -> Variable:
-        logp = x if x in potentials else pm.logp(x, x, warn_rvs=False)
-        return graphs.widened(logp, [model[name] for name in draws])
+    cut = _Given(model, draws)
 
-    terms = [*(rv for rv in model.free_RVs if rv.name in draws), *potentials]
-    return _each(model, draws, terms, term, rewrites=_STABLE)
+    def term(x: Variable, given: Variable) -> Variable:
+        return given if x in potentials else pm.logp(given, cut.inputs[x])
+
+    return cut.each(
+        [*(rv for rv in model.free_RVs if rv.name in draws), *potentials], term, _STABLE
+    )
 
 
-def expected(model: Any, draws: Draws) -> dict[str, np.ndarray]:
-    """The mean of each observed variable. NotImplementedError where PyMC knows none."""
-    return _each(model, draws, model.observed_RVs, mean)
+def expected(model: Any, draws: Draws) -> dict[str, np.ndarray] | None:
+    """The mean of each observed variable, where PyMC knows it."""
+    try:
+        return _Given(model, draws).each(model.observed_RVs, lambda _, given: mean(given))
+    except (NotImplementedError, UndefinedMomentException):
+        return None
 
 
 def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
     """New values of each observed variable, a set for each draw."""
-    observed, rng = model.observed_RVs, np.random.default_rng(seed)
-    named = [model[name] for name in draws]
-    above = ancestors([x for rv in observed for x in rv.owner.inputs], blockers=named)
-    chained = any(
-        x.owner and isinstance(x.owner.op, RNGConsumerOp) and x not in named for x in above
+    observed, rng, cut = (
+        model.observed_RVs,
+        np.random.default_rng(seed),
+        _Given(model, draws, False),
     )
-    if chained or not all(
-        isinstance(rv.owner.op, RandomVariable) and not rv.owner.op.ndim_supp for rv in observed
-    ):
-        return _one_by_one(model, draws, int(rng.integers(2**31)))
-    out = {}
-    for rv in observed:
-        op, value = rv.owner.op, model.rvs_to_values[rv]
-        size = op.size_param(rv.owner)
-        shape, *arguments = _run(
-            model,
-            draws,
-            [
-                size if isinstance(size.type, pt.TensorType) else value.shape,
-                *op.dist_params(rv.owner),
-            ],
+    above = ancestors([x for rv in observed for x in rv.owner.inputs], blockers=cut.inputs)
+    chained = any(
+        x.owner and isinstance(x.owner.op, RNGConsumerOp) and x not in cut.inputs for x in above
+    )
+    ops = [rv.owner.op for rv in observed]
+    plain = all(
+        isinstance(op, RandomVariable) and not (op.ndim_supp or "Custom" in type(op).__name__)
+        for op in ops
+    )
+
+    def batch(rv: Variable) -> np.ndarray:
+        op, node = rv.owner.op, cut.graph(rv).owner
+        size = op.size_param(node)
+        size = size if isinstance(size.type, pt.TensorType) else model.rvs_to_values[rv].shape
+        shape, *arguments = cut.run(lambda: [size, *op.dist_params(node)])
+        return np.asarray(op.rng_fn(rng, *arguments, (cut.count, *shape[0].tolist())), rv.dtype)
+
+    try:
+        values = (
+            map(batch, observed)
+            if plain and not chained
+            else cut.one_by_one(observed, int(rng.integers(2**31)))
         )
-        out[rv.name] = np.asarray(
-            op.rng_fn(rng, *arguments, (len(shape), *shape[0].tolist())), dtype=rv.dtype
-        )
-    return out
+        return {rv.name: x for rv, x in zip(observed, values, strict=True)}
+    except NotImplementedError:
+        names = listed(rv.name for rv in observed)
+        raise InputError(
+            f"PyMC cannot simulate {names}. Give a CustomDist random= or dist=."
+        ) from None
 
 
-def _one_by_one(model: Any, draws: Draws, seed: int) -> dict[str, np.ndarray]:
-    """For compound distributions, whose inner randomness would be shared among a batch of draws."""
-    observed = model.observed_RVs
-    with graphs.BUILDING:
-        inputs = {x: x.type() for x in _used(model, draws, observed)}
-        outputs = replace_rng_nodes(clone_replace(observed, inputs))
-        function = pm.compile(
-            list(inputs.values()),
-            outputs,
-            random_seed=seed,
-            mode=Mode("py", RewriteDatabaseQuery(include=[])),
-        )
-    rows = zip(*(np.asarray(draws[x.name], dtype=x.dtype) for x in inputs), strict=True)
-    columns = zip(*(function(*row) for row in rows), strict=True)
-    return {rv.name: np.array(column) for rv, column in zip(observed, columns, strict=True)}
+def by_row(model: Any, point: Draws, rows: int) -> np.ndarray:
+    """Numbers that differ wherever a row's distribution does: its log density at a few values."""
+    (rv,), cut = model.observed_RVs, _Given(model, point)
+    values = [np.full(rows, x, dtype=rv.dtype) for x in (0, 0.5, 1, 30)]
+    logps = cut.run(lambda: [pm.logp(cut.graph(rv), x) for x in values], _STABLE)
+    return np.column_stack([x[0] for x in logps])
 
 
 def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
@@ -141,12 +156,12 @@ def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
         for x in model.deterministics
         if all(rv.name in draws for rv in ancestors([x], blockers=rvs) if rv in rvs)
     ]
-    return _each(model, draws, settled, lambda x: x)
+    return _Given(model, draws).each(settled, lambda _, given: given)
 
 
 def from_prior(model: Any, names: Sequence[str], count: int, seed: int) -> dict[str, np.ndarray]:
     with graphs.BUILDING:
         values = pm.draw(
-            [model[name] for name in names], count, random_seed=seed, mode="FAST_COMPILE"
+            [model[name] for name in names], count, random_seed=seed, mode=graphs.INLINED
         )
     return dict(zip(names, values, strict=True))

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.compile.mode import Mode
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.mode import Mode, optdb
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable, clone
 from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar.basic import Cast
@@ -27,6 +31,18 @@ BUILDING = threading.RLock()
 
 def wide(dtype: str) -> str:
     return "float64" if dtype.startswith("float") else "int64" if "int" in dtype else dtype
+
+
+@node_rewriter([OpFromGraph])
+def _inline(fgraph: Any, node: Any) -> list[Variable]:
+    return clone_replace(
+        node.op.inner_outputs, dict(zip(node.op.inner_inputs, node.inputs, strict=True))
+    )
+
+
+# PyMC's compound distributions hold graphs of their own, which would otherwise go to Numba.
+optdb.register("bayescoin_inline", in2out(_inline, ignore_newtrees=False), position=-1)
+INLINED = Mode("py", RewriteDatabaseQuery(include=["bayescoin_inline"]))
 
 
 def second(first: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -55,7 +71,7 @@ def interpreted(
         function = pytensor.function(
             list(inputs),
             rebuild(outputs, {}, swap=_ON_NUMPY),
-            mode=Mode(linker="py", optimizer=None),
+            mode=Mode("py", None),
             on_unused_input="ignore",
             accept_inplace=True,
         )
@@ -108,9 +124,8 @@ def rebuild(
     return [new.get(output, output) for output in outputs]
 
 
-def widened(output: Variable, above: Sequence[Variable]) -> Variable:
-    """The graph in 64-bit arithmetic, down to the given variables."""
-    return rebuild([output], {x: x for x in above})[0]
+def wide_type(like: Variable) -> Any:
+    return like.type.clone(dtype=wide(like.dtype))
 
 
 def placeholder(like: Variable) -> Variable:

@@ -1,5 +1,7 @@
 """A density with its latent variables integrated out by Laplace's approximation."""
 
+import copy
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -124,8 +126,34 @@ class Marginal(Density):
                 np.minimum(scales(self, u, self.outer).T, np.where(self.bent, 1, np.inf)) * 1e-4
             )
 
-    def complete(self, u: np.ndarray) -> np.ndarray:
-        return self.integrate(u[None])[1][0]
+    def modes(self, points: np.ndarray) -> np.ndarray:
+        """The points with each latent at its mode on the declared scale, which has no Jacobian."""
+        plain = copy.copy(self)
+        if self.bounded[self.inner].any():
+            plain.joint = Density(self.target, self.prior)
+            plain.joint.stretched[:] = 0
+        return plain.integrate(points)[1]
+
+    def spread(self, u: np.ndarray) -> np.ndarray:
+        """Each label's sd given the hyperparameters."""
+        target, (_, (point,), (sd,)) = self.target, self.integrate(u[None])
+        if not target.tangled[self.inner].any():
+            own = np.zeros(self.size)
+            own[self.inner] = sd
+            return (own * self.constrain(point[None])[1][0])[target.coordinate] * (
+                target.coordinate >= 0
+            )
+        moves = np.zeros((len(self.inner), self.size))
+        for slots, hessian in zip(
+            self.slots, self._hessians(point[None], sd[None])[0], strict=True
+        ):
+            at = slots[slots >= 0]
+            bends, axes = np.linalg.eigh(hessian[: len(at), : len(at)])
+            moves[at[:, None], self.inner[at]] = 1e-4 * (axes / np.sqrt(bends)).T
+        return (
+            np.linalg.norm(self.declared(point + moves) - self.declared(point - moves), axis=0)
+            / 2e-4
+        )
 
     def exact(self, u: np.ndarray) -> bool:
         """Whether the density is quadratic in the latents, which makes the approximation exact."""

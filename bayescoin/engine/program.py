@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
@@ -81,8 +82,17 @@ class Program:
     def terms(self) -> list[Variable]:
         model = self.model
         values = self._values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+        # Missing values may share a node with the observed ones, which then needs some value for them.
+        partial = [rv for rv in model.free_RVs if rv not in values and len(rv.owner.outputs) > 2]
+        fillers = {
+            rv: pt.as_tensor(graphs.evaluate([support_point(rv)])[0], dtype=rv.dtype)
+            for rv in partial
+        }
         logps = transformed_conditional_logp(
-            list(values), rvs_to_values=values, rvs_to_transforms=self.transforms, jacobian=False
+            list(values),
+            rvs_to_values=values | fillers,
+            rvs_to_transforms=self.transforms,
+            jacobian=False,
         )
         logps += self._on_values(model.potentials)
         jacobians = self._on_values(

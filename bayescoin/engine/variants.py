@@ -51,13 +51,19 @@ class Roles:
             for name, rv in names.items()
             if name.endswith("_unobserved") and name.removesuffix("_unobserved") in model.named_vars
         ]
+        # So does a forecast: a variable that depends on others, and that no data depend on.
+        informed = set(ancestors([*model.observed_RVs, *model.potentials]))
+        forecasts = [rv for rv in model.free_RVs if informed and above[rv] and rv not in informed]
         self.ignored = [
             rv
-            for rv in missing
+            for rv in model.free_RVs
             if rv not in used
-            and not rv.owner.op.ndim_supp
-            and "Partial" not in type(rv.owner.op).__name__
+            and (
+                (rv in missing and not rv.owner.op.ndim_supp)
+                or (rv in forecasts and rv not in missing and "float" not in rv.dtype)
+            )
         ]
+        self.missing = [rv for rv in self.ignored if rv in missing]
         self.free = [rv for rv in model.free_RVs if rv not in self.ignored]
         self.unmarked = [name for name in marks if name not in potentials]
         prior_terms = [marks[name] for name, role in potentials.items() if role == "prior"]
@@ -67,7 +73,7 @@ class Roles:
         hyper = {rv for rv in self.free if rv in informed and rv not in direct}
         below = [rv for rv in self.free if rv in informed and above[rv] & hyper]
         named = [names[name] for name in latent]
-        self.latent = [rv for rv in self.free if rv in [*below, *named, *missing]]
+        self.latent = [rv for rv in self.free if rv in [*below, *named, *missing, *forecasts]]
         self.prior = [rv for rv in self.free if rv not in self.latent] + prior_terms
         self.pinned = [rv for rv in self.free if isinstance(rv.owner.op, DiracDeltaRV)]
         self.discrete = [

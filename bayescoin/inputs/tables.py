@@ -228,6 +228,8 @@ def joined(first: Any, second: Any) -> Any:
             if name not in columns:
                 raise unknown("column", name, columns)
         return {name: joined(x, columns[name]) if np.ndim(x) else x for name, x in first.items()}
+    if isinstance(first, tuple) and any(np.ndim(x) for x in first):
+        return tuple(joined(x, y) if np.ndim(x) else x for x, y in zip(first, second, strict=True))
     if isinstance(first, pd.DataFrame):
         second = as_frame(second)
         return pd.concat([first, second[[c for c in first if c in second]]], ignore_index=True)

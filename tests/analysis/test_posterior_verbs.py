@@ -75,6 +75,26 @@ def test_an_own_model_predicts_and_updates():
     assert list(x.get_value()) == LINE["x"]
 
 
+def test_an_own_model_that_reads_its_rows_never_predicts_wrongly():
+    def grouped(data, scaled=False):
+        at, levels = pd.factorize(data["g"])
+        x = (data["x"] - data["x"].mean() * scaled).to_numpy()
+        with pm.Model() as model:
+            pm.Normal(
+                "y", pm.Flat("a", shape=len(levels))[at] + pm.Flat("b") * x, 1, observed=data["y"]
+            )
+        return model
+
+    data, new = regression_data(), pd.DataFrame({"g": ["a", "c"], "x": [1.0, 2.0]})
+    truth = bc.LinearRegression("y ~ g + x").fit(data, seed=1).predict(new)["mle"]
+    fit = bc.from_pymc(grouped).fit(data, seed=1)
+    assert list(fit.predict(new)["mle"]) == digits(list(truth))
+    with pytest.raises(bc.InputError, match="new level"):
+        fit.predict(new.assign(g="d"))
+    with pytest.raises(bc.InputError, match="standardises"):
+        bc.from_pymc(lambda data: grouped(data, True)).fit(data, seed=1).predict(new)
+
+
 def test_updating_keeps_correlations():
     assert list(KNOWN.fit(LINE, seed=1).update({"x": [6, 7], "y": [7, 8]}).map.values) == digits(
         [11 / 7, 6 / 7]
