@@ -130,9 +130,11 @@ def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> 
     _check_paths([source, arguments.get("script")], [options.report, options.save, options.output])
     if options.output:
         export.check_table_path(options.output)
-    if options.by and (options.report or options.save or not isinstance(source, str)):
+    if options.by and not isinstance(source, str):
+        raise InputError("--by needs a file whose column names the groups.")
+    if options.by and (options.report or options.save):
         raise InputError(
-            "--by needs a file, and gives a table: use --output, not --report or --save."
+            "--by gives one table, not a fit to report or save. Write it with --output."
         )
     if name == "from_pymc" and options.prior:
         raise InputError("Your own model's priors are in its script, so --prior does not apply.")

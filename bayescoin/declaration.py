@@ -52,6 +52,9 @@ def _prior(x: Parameter, number: Callable[[str], Any], cut: bool) -> Any:
         size = (len(at),) if x.coords and x.kind != "simplex" else None
         rv = prior.variable(numbers, size if cut or not numbers else None)
         options: dict[str, Any] = {"dims": dims if name == x.name else None}
+        if cut and prior.family == "DiracDelta":  # PyMC can neither search nor sample a point
+            parts.append(pm.Deterministic(name, pt.as_tensor(numbers[0]), **options))
+            continue
         if x.kind == "ordered":
             options |= {
                 "default_transform": transforms.ordered,

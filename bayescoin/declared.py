@@ -183,10 +183,7 @@ class Declared(Problem):
         columns = table[whole] if new is not None else self.model.read_new(table)
         place = np.full(len(table), -1)
         if self._latent:
-            place[whole], columns = (
-                np.arange(whole.sum()),
-                self.model.placed(columns, self.encoding),
-            )
+            place[whole], columns = np.arange(whole.sum()), self.model.placed(columns, self.table)
         elif columns.shape[1]:
             # Rows that repeat, as a coin's all do, are predicted once.
             place[whole] = columns.groupby(list(columns), sort=False, observed=True).ngroup()
@@ -222,7 +219,7 @@ class Declared(Problem):
             if len(x.pieces) > 1:
                 whole = np.zeros((len(values), len(x.labels)))
                 for name, at in x.pieces:
-                    term = terms.pop(name)
+                    term = terms.pop(name, np.zeros(len(values)))
                     whole[:, at] = term if term.ndim == 2 else term[:, None] / len(at)
                 terms[x.name] = whole
         return terms

@@ -173,7 +173,7 @@ class Fit:
     def predict(self, new: Any = None, prob: float = 0.95) -> pd.DataFrame:
         """For each row, the expected response by each estimate, and a new observation's spread."""
         check_probability(prob)
-        points = np.array([self.mle.values, self.map.values])
+        points = [self._verdict(0.0), self._verdict(1.0)]
         return prediction.predict(
             self._problem, new, points, self._draws.flat, prob, self._settings.seed
         )

@@ -1,7 +1,7 @@
 """A user's own model on rows that it was not fitted to.
 
-The model is a black box: it may need a response that new rows lack, and it may standardise or number
-its columns by the rows that it is given. Trial runs show both, so that neither gives a wrong prediction.
+The model is a black box: it may need a response that new rows lack, and it may standardise or
+number its columns by the rows that it is given. Trial runs show both, so neither misleads.
 """
 
 from collections.abc import Callable, Mapping
@@ -34,7 +34,7 @@ def model_on(
 ) -> tuple[Any, slice]:
     """A model that holds the new rows, and where they are in it.
 
-    `build` makes the model from columns, and `trial` gives its rows' distributions at a fixed point.
+    `build` makes the model from columns; `trial` describes each row's distribution at one point.
     """
     count, rows = len(next(iter(new.values()))), len(next(iter(old.values())))
 
@@ -56,8 +56,9 @@ def model_on(
         raise
     except Exception as error:
         raise InputError(
-            f"The model cannot take these rows ({type(error).__name__}: {str(error).splitlines()[0]}). "
-            "Is there a new level, or a size that is fixed in the model?"
+            f"The model cannot take these rows ({type(error).__name__}:"
+            f" {str(error).splitlines()[0]}). Is there a new level, or a size that is fixed in the"
+            " model?"
         ) from error
     if not same(together[:rows], before):
         raise InputError(

@@ -72,7 +72,7 @@ class FromPyMC(Model):
             raise InputError(
                 "Your own model needs all rows at once. Load the table first, as with .compute()."
             )
-        with graphs.BUILDING, warnings.catch_warnings():
+        with graphs.BUILDING, warnings.catch_warnings(), np.errstate(invalid="ignore"):
             warnings.simplefilter("ignore", pm.exceptions.ImputationWarning)
             try:
                 model = self.source(data)
@@ -248,8 +248,9 @@ class Own(Problem):
         given = {name: x for name, x in new_rows.columns_of(new, count).items() if name in old}
         if not given:
             raise InputError(
-                f"The new rows hold none of the model's columns ({listed(old) or 'it has no pm.Data or table'}). "
-                "For its own rows, call predict()."
+                "The new rows hold none of the model's columns"
+                f" ({listed(old) or 'it has no pm.Data or table'}). For its own rows, call"
+                " predict()."
             )
         whole = ~np.any([pd.isna(x).reshape(count, -1).any(axis=1) for x in given.values()], axis=0)
         probe = self.variables(self.target.declared(self.target.centre[None] + 0.1))

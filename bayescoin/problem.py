@@ -69,7 +69,8 @@ class Problem(ABC):
     @abstractmethod
     def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[Any]]:
         """For prediction: the index of the new rows, the place of each (-1 if it is incomplete)
-        among the distinct ones, and PyMC models of about `chunk` of those, each with their slice."""
+        among the distinct ones, and PyMC models of about `chunk` of those, each with their slice.
+        """
 
     @abstractmethod
     def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator["Problem"]:

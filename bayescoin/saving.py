@@ -172,7 +172,7 @@ def _check_match(problem: Problem, heading: Heading, labels: list[str], idata: A
 
 
 def restored(path: str | os.PathLike, model: Any, data: Any, intervals: Callable) -> tuple:
-    """The fields of the Fit. `intervals` gives profile limits from a prior's power and a probability."""
+    """The fields of the Fit. `intervals(prior, prob)` gives its profile limits."""
     idata, record, arrays = store.read(path)
     if model is not None and not isinstance(model, bayescoin.Model):
         model = bayescoin.from_pymc(model)

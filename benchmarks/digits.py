@@ -63,7 +63,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     folder = Path(sys.argv[1])
     print(
-        "| Data | bayescoin | its standard errors | `pm.find_MAP` | statsmodels |\n|---|--:|--:|--:|--:|"
+        "| Data | bayescoin | its standard errors | `pm.find_MAP` | statsmodels"
+        " |\n|---|--:|--:|--:|--:|"
     )
     for name, truth in json.loads((folder / "certified.json").read_text()).items():
         if truth["kind"] != "univariate":

@@ -108,7 +108,10 @@ def rows(title, results):
         )
         error = ours["sd"] * np.sqrt(1 / ours["ess"] + 1 / ess)
         agrees = "yes" if abs(runs[0]["mean"] - ours["mean"]) < 4 * error else "NO"
-        yield f"| {title} | {tool} | {seconds:.3g} | {seconds / our_time:.1f} | {megabytes:,.0f} | {ess / seconds:,.0f} | {agrees} |"
+        yield (
+            f"| {title} | {tool} | {seconds:.3g} | {seconds / our_time:.1f} | {megabytes:,.0f} |"
+            f" {ess / seconds:,.0f} | {agrees} |"
+        )
         title = ""
 
 
@@ -134,7 +137,8 @@ def main():
         path = Path(folder) / "work.npz"
         for section in options.sections or SECTIONS:
             print(
-                f"\n{section}\n\n| Work | Tool | Seconds | Times ours | Peak MB | ESS/s | Agrees |\n|---|---|--:|--:|--:|--:|---|"
+                f"\n{section}\n\n| Work | Tool | Seconds | Times ours | Peak MB | ESS/s | Agrees"
+                " |\n|---|---|--:|--:|--:|--:|---|"
             )
             for kind, n, p, peers, how in SECTIONS[section]:
                 if "-" in kind and not POSTERIORDB.exists():

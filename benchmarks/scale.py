@@ -106,7 +106,8 @@ def report(title, *arguments, repeats=3):
         runs.append(time.perf_counter() - begun)
     more = json.loads(out.splitlines()[-1]) if arguments[0] == __file__ else {}
     print(
-        f"| {title} | {np.median(runs):.3g} | {', '.join(f'{k} {x:.3g}' for k, x in more.items())} |",
+        f"| {title} | {np.median(runs):.3g} |"
+        f" {', '.join(f'{k} {x:.3g}' for k, x in more.items())} |",
         flush=True,
     )
 

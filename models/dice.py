@@ -32,12 +32,10 @@ class Dice(Model):
         priors: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(column, priors=priors)
-        self.faces = (
-            faces
-            if faces is None
-            else list(range(1, min(faces, MOST_FACES + 1) + 1) if isinstance(faces, int) else faces)
-        )
-        if self.faces and len(set(self.faces)) < len(self.faces):
+        if isinstance(faces, int | np.integer):
+            faces = range(1, min(faces, MOST_FACES + 1) + 1)
+        self.faces = [] if faces is None else pd.Series(list(faces)).tolist()
+        if len(set(self.faces)) < len(self.faces):
             raise InputError(f"faces names a face twice: {self.faces}.")
 
     def declare(self, prior: Any, data: dict[str, Any]) -> None:
@@ -77,6 +75,8 @@ class Dice(Model):
         return f"{rows.count:,.0f} throws"
 
     def read(self, data: Any) -> pd.DataFrame:
+        if isinstance(data, pd.Series) and data.name == "count":  # as value_counts() gives
+            data = data.to_dict()
         if (
             isinstance(data, Mapping)
             and data

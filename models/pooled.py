@@ -57,19 +57,19 @@ class Pooled(Model):
             )
         return found
 
-    def placed(self, table: pd.DataFrame, encoding: Encoding) -> pd.DataFrame:
-        """The table with each row's group. With no group column, that is the row's own number."""
-        return (
-            table if self.group or "_group" in table else table.assign(_group=np.arange(len(table)))
-        )
+    def placed(self, table: pd.DataFrame, fitted: pd.DataFrame) -> pd.DataFrame:
+        """Rows to predict, with their groups. With no group column, only the fitted rows have any."""
+        if not self.group and not table.equals(fitted[self.needs]):
+            raise InputError(
+                "Each fitted row is its own group, so other rows belong to none. Call predict() "
+                "for the fitted rows, or name a column with group=."
+            )
+        return table if self.group else table.assign(_group=np.arange(len(table)))
 
     def inputs(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
-        groups = self.placed(table, encoding)[self.group or "_group"]
-        return {
-            "index": levels.codes(
-                groups.rename(self.group or "the row number"), encoding.levels["group"]
-            )
-        }
+        if self.group:
+            return {"index": levels.codes(table[self.group], encoding.levels["group"])}
+        return {"index": np.asarray(table.get("_group", range(len(table))))}
 
     def details(self, problem: Any, mode: dict[str, np.ndarray]) -> dict[str, Any]:
         """Each group's estimate from its own rows alone."""

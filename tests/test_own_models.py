@@ -19,12 +19,20 @@ Y = np.array([0.4, 1.1, 2.0, 2.0, 0.7, 1.6, 0.2, 0.9])
             lambda mu: np.where(Y < 2, stats.norm.logpdf(Y, mu), stats.norm.logsf(2, mu)),
         ),
         (
-            lambda mu: pm.CustomDist("y", mu, dist=lambda mu, size: pm.math.exp(pm.Normal.dist(mu, 1, size=size)), observed=Y),
+            lambda mu: pm.CustomDist(
+                "y",
+                mu,
+                dist=lambda mu, size: pm.math.exp(pm.Normal.dist(mu, 1, size=size)),
+                observed=Y,
+            ),
             lambda mu: stats.lognorm.logpdf(Y, 1, 0, np.exp(mu)),
         ),
         (
             lambda mu: pm.Truncated("y", pm.LogNormal.dist(mu, 1), upper=3, observed=Y),
-            lambda mu: stats.lognorm.logpdf(Y, 1, 0, np.exp(mu)) - stats.lognorm.logcdf(3, 1, 0, np.exp(mu)),
+            lambda mu: (
+                stats.lognorm.logpdf(Y, 1, 0, np.exp(mu))
+                - stats.lognorm.logcdf(3, 1, 0, np.exp(mu))
+            ),
         ),
     ],
 )
@@ -58,19 +66,27 @@ def test_a_forecast_does_not_move_the_estimates():
 def test_missing_counts_of_a_compound_distribution_are_left_out():
     def model(y):
         with pm.Model() as declared:
-            pm.ZeroInflatedPoisson("y", pm.Beta("psi", 1, 1), pm.Gamma("mu", 2, 1), observed=np.array(y))
+            pm.ZeroInflatedPoisson(
+                "y", pm.Beta("psi", 1, 1), pm.Gamma("mu", 2, 1), observed=np.array(y)
+            )
         return declared
 
     y = [0, 0, 3, 4, 0, 2, 5]
-    assert list(bc.from_pymc(model).find_MLE([*y, np.nan]).values) == digits(list(bc.from_pymc(model).find_MLE(y).values))
+    assert list(bc.from_pymc(model).find_MLE([*y, np.nan]).values) == digits(
+        list(bc.from_pymc(model).find_MLE(y).values)
+    )
 
 
 def test_latents_behind_a_transform_have_their_conditional_sd():
     y = np.array([-6.0, 1, 2, 3])
-    mle = own(lambda: pm.Normal("y", pm.ZeroSumNormal("a", pm.HalfNormal("tau"), shape=4), 1, observed=y)).find_MLE()
+    mle = own(
+        lambda: pm.Normal("y", pm.ZeroSumNormal("a", pm.HalfNormal("tau"), shape=4), 1, observed=y)
+    ).find_MLE()
     shrunk = 1 - 3 / (y @ y)
     assert list(mle.values[1:]) == digits(list(shrunk * y), 7)
-    assert mle.se["a[1]"] ** 2 == digits(0.75 * shrunk + (2 * mle.values["tau"] * (1 - shrunk) ** 2 * mle.se["tau"]) ** 2, 4)
+    assert mle.se["a[1]"] ** 2 == digits(
+        0.75 * shrunk + (2 * mle.values["tau"] * (1 - shrunk) ** 2 * mle.se["tau"]) ** 2, 4
+    )
 
 
 def test_a_latent_whose_mode_is_on_an_edge_has_no_standard_error():
@@ -85,7 +101,12 @@ def test_a_latent_whose_mode_is_on_an_edge_has_no_standard_error():
 def test_what_cannot_be_done_says_why(tmp_path):
     def shifting(y):
         with pm.Model() as model:
-            pm.CustomDist("y", pm.Normal("mu", np.mean(y), 0.1), logp=lambda y, mu: -((y - mu) ** 2) / 2, observed=y)
+            pm.CustomDist(
+                "y",
+                pm.Normal("mu", np.mean(y), 0.1),
+                logp=lambda y, mu: -((y - mu) ** 2) / 2,
+                observed=y,
+            )
         return model
 
     fit = bc.from_pymc(shifting).fit(Y, seed=1)

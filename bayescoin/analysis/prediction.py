@@ -1,5 +1,6 @@
 """Predictions for new rows, a bounded number of rows at a time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from bayescoin.engine import forward
+from bayescoin.engine.estimate import Verdict, witnesses
 
 COLUMNS = ["mle", "map", "mean", "lower", "upper", "pred_sd", "pred_lower", "pred_upper"]
 CELLS = 4_000_000  # rows × draws in memory at once, in each thread
@@ -14,27 +16,21 @@ MANY_ROWS, FEWEST_DRAWS = 20_000, 1000  # past so many distinct rows, the draws 
 
 
 def predict(
-    problem: Any, new: Any, points: np.ndarray, draws: np.ndarray, prob: float, seed: int
+    problem: Any, new: Any, estimates: Sequence[Verdict], draws: np.ndarray, prob: float, seed: int
 ) -> pd.DataFrame:
     index, place, models = problem.at(new, CELLS // len(draws))
     if place.max(initial=0) > MANY_ROWS and len(draws) >= 2 * FEWEST_DRAWS:
         draws = draws[:: len(draws) // FEWEST_DRAWS]
         index, place, models = problem.at(new, CELLS // len(draws))
-    # One infinite coefficient has a limit where its predictor is zero; two may cancel.
-    alone = np.isinf(points) & (np.isinf(points).sum(axis=1, keepdims=True) == 1)
-    points = problem.variables(np.where(alone, np.copysign(1e150, points), points))
     named = problem.variables(draws)
+    points = problem.variables(np.vstack([witnesses(verdict) for verdict in estimates]))
     work = (
         delayed(_summarise)(model, rows, points, named, prob, [seed, k])
         for k, (model, rows) in enumerate(models)
     )
-    parts = Parallel(-1 if len(place) > MANY_ROWS else 1, prefer="threads", pre_dispatch="n_jobs")(
-        work
-    )
-    table = np.vstack(
-        [*parts, np.full((1, len(COLUMNS)), np.nan)]
-    )  # the last row serves incomplete ones
-    return pd.DataFrame(table[place], index, COLUMNS, copy=False)
+    threads = Parallel(-1 if len(place) > MANY_ROWS else 1, prefer="threads", pre_dispatch="n_jobs")
+    incomplete = np.full((1, len(COLUMNS)), np.nan)
+    return pd.DataFrame(np.vstack([*threads(work), incomplete])[place], index, COLUMNS, copy=False)
 
 
 def _by_row(named: dict[str, np.ndarray], rows: slice) -> np.ndarray:
@@ -57,17 +53,20 @@ def _summarise(
     fresh = _by_row(forward.simulated(model, draws, seed), rows)
     spread = [fresh.std(axis=1, ddof=1), _ends(fresh, prob, "int" in model.observed_RVs[0].dtype)]
     if (means := forward.expected(model, draws)) and (at_points := forward.expected(model, points)):
-        each = _by_row(means, rows)
-        return np.column_stack(
-            [_by_row(at_points, rows), each.mean(axis=1), _ends(each, prob), *spread]
-        )
+        each, pairs = _by_row(means, rows), _by_row(at_points, rows)
+        one, other = pairs[:, ::2], pairs[:, 1::2]
+        # A response that an estimate sends to zero shrinks from one witness to the next.
+        one = np.where(np.abs(one) < np.minimum(0.1 * np.abs(other), 1e-9), 0.0, one)
+        agreed = np.where(np.isclose(one, other, rtol=1e-5, atol=1e-6 * (one == 0)), one, np.nan)
+        return np.column_stack([agreed, each.mean(axis=1), _ends(each, prob), *spread])
     # PyMC knows no mean of this distribution: average simulated values, and give no interval.
     centres = np.full((len(fresh), 5), np.nan)
     centres[:, 2] = fresh.mean(axis=1)
     for k in (0, 1):
         repeated = {
-            name: np.repeat(x[k : k + 1], fresh.shape[1], axis=0) for name, x in points.items()
+            name: np.repeat(x[2 * k : 2 * k + 1], fresh.shape[1], axis=0)
+            for name, x in points.items()
         }
-        if all(np.isfinite(x[0]).all() for x in repeated.values()):
+        if all(np.array_equal(x[2 * k], x[2 * k + 1]) for x in points.values()):
             centres[:, k] = _by_row(forward.simulated(model, repeated, seed), rows).mean(axis=1)
     return np.column_stack([centres, *spread])

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,15 @@ def require_same_data(trees: Mapping[str, Any]) -> None:
             )
     (first, one), *others = trees.items()
     for name, other in others:
+        kinds = [
+            {x.dtype.kind == "f" for x in tree["observed_data"].data_vars.values()}
+            for tree in (one, other)
+        ]
+        if kinds[0] != kinds[1]:
+            raise InputError(
+                f"One of {first!r} and {name!r} gives probabilities of counts and the other a"
+                " density, which cannot be compared."
+            )
         groups = [
             group for group in ("observed_data", "constant_data") if group in one and group in other
         ]
@@ -45,6 +55,13 @@ def _loo(tree: Any) -> Any:
         or tree["log_likelihood"].dataset.sizes.get("y_dim_0") == 1
     ):
         raise InputError("LOO needs one observed variable with several rows.")
+    (terms,) = tree["log_likelihood"].data_vars.values()
+    if not terms.std(("chain", "draw")).max() > 1e-12:  # nothing was learned from any row
+        each = terms[0, 0]
+        se = (each.size * each.var().item()) ** 0.5
+        return SimpleNamespace(
+            elpd=each.sum().item(), se=se, elpd_i=each, pareto_k=np.zeros(1), good_k=1
+        )
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # its doubts go into the table's note
         try:

@@ -78,12 +78,19 @@ def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarra
                 marks[j] = kind * turns
                 if kind == KINK and not turns:  # the end of a level top: go to its middle
                     sides = [_summit(density, u, j, scales[j], level) for level in (1e-9, -1e-9)]
-                    u[j] = np.mean([side or ends for side in sides])
+                    span = np.array([side or ends for side in sides])
+                    if np.ptp(span) > 4e-4 * scales[j]:
+                        u[j] = span.mean()
+                    elif np.abs(span - u[j]).max() <= 4e-4 * scales[j]:
+                        marks[j] = KINK
     # A corner that moves with the other parameters cannot be held by holding one coordinate.
     for j in np.flatnonzero(marks).tolist():
         moved = u.copy()
         moved[free] += 1e-6 * np.maximum(scales, 1e-3 * typical)[free] * np.cos(1.0 + free)
-        moved[marks == WALL], moved[j] = u[marks == WALL], u[j]
+        for k in np.flatnonzero(marks == WALL).tolist():  # other walls give way inwards
+            if np.isinf(_along(density, u, k, moved[[k]]))[0]:
+                moved[k] = 2 * u[k] - moved[k]
+        moved[j] = u[j]
         if _corner(density, moved, j, scales[j])[0] != marks[j]:
             return u, np.where(marks, -1, 0)
     return u, marks

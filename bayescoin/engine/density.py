@@ -18,7 +18,7 @@ class Density:
         self.size = len(self.lower)
         self.free = self.lower < self.upper
         self.bounded = self.free & np.isfinite(bounds).any(axis=0)
-        self.bent = self.bounded | target.tangled  # coordinates on something like a log scale
+        self.bent = self.bounded | target.curved  # coordinates on something like a log scale
         self.constant = likelihood * target.constant
         self.weights = np.array([likelihood, prior, jacobian], dtype=float)
         self.stretched = (self.bounded & (target.latent | jacobian)).astype(float)

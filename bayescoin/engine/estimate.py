@@ -118,6 +118,18 @@ def _latent_part(density: Density, u: np.ndarray, values: np.ndarray) -> np.ndar
     return own
 
 
+def witnesses(verdict: Verdict) -> np.ndarray:
+    """Two points that the estimate leaves open. Whatever they agree on, it determines."""
+    found = verdict.found
+    if found is None or np.isfinite(verdict.values).all():
+        return np.array([verdict.values] * 2)
+    best, bent = found.best, found.density.bent
+    other = best.u if best.behind is None else best.behind
+    for k, move in enumerate(best.ridges):
+        other = other + move * np.cos(1.0 + k) / max(1.0, np.abs(move[bent]).max(initial=0))
+    return _reported(found.density, np.array([best.u, other]))
+
+
 def _tidy(values: np.ndarray, digits: int) -> np.ndarray:
     return np.array([float(f"{value:.{digits}g}") for value in values])
 
@@ -130,13 +142,19 @@ def judge(found: Found) -> Verdict:
     if best.failure and target.latent.any():
         return failed(
             count,
-            f"Laplace's approximation gave no {name}: {best.failure}. It needs latent densities that are smooth, with one mode. Rely on the posterior.",
+            f"Laplace's approximation gave no {name}: {best.failure}. It needs latent densities"
+            " that are smooth, with one mode. Rely on the posterior.",
         )
     if best.failure:
+        advice = (
+            "Try other starts with initval=."
+            if target.bounded_by_prior
+            else "Check the data and the priors' ranges."
+        )
         return failed(
             count,
             f"The search for the {name} of {listed(target.labels)} established nothing: "
-            f"{best.failure}. Give starting values with initval=, or rely on the posterior.",
+            f"{best.failure}. {advice}",
         )
     direct = np.flatnonzero(target.coordinate >= 0)
     at = target.coordinate[direct]
@@ -174,6 +192,10 @@ def judge(found: Found) -> Verdict:
     edge = (runs != 0) | (corners == WALL)
     if best.behind is not None and (best.runs != 0)[target.tangled].any():
         edge |= _tangled_limits(density, best, values)
+    for i in np.flatnonzero(target.coordinate < 0).tolist():  # a corner behind a transform
+        if not se[i]:
+            corners[i] = best.corners[target.sources[i]].max()
+            edge[i] |= corners[i] == WALL
     if best.unbounded:
         values = np.where(np.abs(values) < 1e-4 * se, 0.0, values)
         short = _tidy(values, 10)
@@ -191,23 +213,27 @@ def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.n
     """Put the limits of simplex, ordered and correlation entries in `values`; mark the edges."""
     assert best.behind is not None
     target = density.target
-    move = np.where(best.runs != 0, best.u - best.behind, 0.0)
-    move *= 12 / np.abs(move).max()
-    near, far, last = density.declared(best.u + np.outer([0, 1, 2], move * target.tangled))
+    points = np.array([density.inside(target.starts[0]), best.behind, best.u])
+    start, behind, last = density.declared(density.modes(points))
     edge = np.zeros(len(values), dtype=bool)
-    for i in np.flatnonzero(target.coordinate < 0):
+    for i in np.flatnonzero(target.coordinate < 0).tolist():
         if not best.runs[target.sources[i]].any():
             continue
-        if abs(last[i]) > 1.5 * abs(far[i]) and abs(far[i]) > 1.5 * abs(near[i]):
+        gap = (
+            abs(last[i] - last[i - 1])
+            if i and target.sources[i - 1] is target.sources[i]
+            else np.inf
+        )
+        if abs(last[i]) > max(1.1 * abs(behind[i]), 10 * abs(start[i]) + 1):
             values[i], edge[i] = np.sign(last[i]) * np.inf, True
-        elif abs(last[i]) < 0.1 * abs(far[i]) or last[i] == 0 != near[i]:
+        elif abs(last[i]) < min(1e-5 * abs(start[i]), 1.1 * abs(behind[i]) + 1e-9 * abs(start[i])):
             values[i], edge[i] = 0.0, True
-        else:
-            tied = bool(
-                i and abs(last[i] - last[i - 1]) < 0.1 * abs(near[i] - near[i - 1]) and last[i - 1]
-            )
-            whole = abs(abs(last[i]) - 1) < 1e-12 and near[i] != last[i]
-            values[i], edge[i] = np.sign(last[i]) if whole else values[i - tied], tied or whole
+        elif abs(abs(last[i]) - 1) < 1e-7 and start[i] != last[i] and abs(last[i]) <= 1:
+            values[i], edge[i] = np.sign(last[i]), True
+        elif gap < 0.1 * abs(behind[i] - behind[i - 1]) < np.inf and gap < 1e-4 * abs(
+            start[i] - start[i - 1]
+        ):
+            values[i], edge[i] = values[i - 1], True
     if not edge.any():  # the edge is a joint one, such as a singular covariance
         edge[: len(target.sources)] = [best.runs[source].any() for source in target.sources]
     return edge

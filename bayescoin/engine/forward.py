@@ -124,7 +124,7 @@ def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
         size = op.size_param(node)
         size = size if isinstance(size.type, pt.TensorType) else model.rvs_to_values[rv].shape
         shape, *arguments = cut.run(lambda: [size, *op.dist_params(node)])
-        return np.asarray(op.rng_fn(rng, *arguments, (cut.count, *shape[0].tolist())), rv.dtype)
+        return _drawn(op, rng, arguments, (cut.count, *shape[0].tolist()))
 
     try:
         values = (
@@ -138,6 +138,20 @@ def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
         raise InputError(
             f"PyMC cannot simulate {names}. Give a CustomDist random= or dist=."
         ) from None
+
+
+def _drawn(
+    op: Any, rng: np.random.Generator, arguments: list[np.ndarray], size: tuple
+) -> np.ndarray:
+    """Random values. A row for which NumPy refuses, as it does a Poisson rate of 1e20, is NaN."""
+    try:
+        return np.asarray(op.rng_fn(rng, *arguments, size))
+    except ValueError:
+        if len(size) != 2 or size[1] == 1 or any(op.ndims_params):
+            return np.full(size, np.nan)
+    whole, half = [np.broadcast_to(x, size) for x in arguments], size[1] // 2
+    parts = ([x[:, side] for x in whole] for side in (slice(half), slice(half, None)))
+    return np.hstack([_drawn(op, rng, part, part[0].shape) for part in parts])
 
 
 def by_row(model: Any, point: Draws, rows: int) -> np.ndarray:

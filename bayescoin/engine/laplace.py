@@ -79,16 +79,18 @@ class Marginal(Density):
             values, slopes = self.joint(now)
             hessians = self._hessians(now, sd[todo])
             if self.slots.shape[1] == 1:
-                bends, axes = hessians[..., 0], np.ones_like(hessians)
+                bends, axes = hessians[..., 0] + 1e-300, np.ones_like(hessians)
             else:
                 bends, axes = np.linalg.eigh(hessians)
             turned = np.einsum("pbij,pbi->pbj", axes, slopes[:, self.inner][:, self.slots] * real)
             move, used = np.zeros_like(now), sd[todo]
             steps = np.einsum("pbij,pbj->pbi", axes, turned / np.abs(bends))
             move[:, self.inner[self.slots[real]]] = steps[:, real]
+            move = np.where(self.bent, np.clip(move, -4, 4), move)
             spread = np.sqrt(np.einsum("pbij,pbj->pbi", axes**2, 1 / np.abs(bends)))
             sd[todo[:, None], self.slots[real]] = spread[:, real]
-            rise = (turned**2 / np.abs(bends)).sum(axis=(1, 2))
+            sd = np.where(self.bent[self.inner], np.minimum(sd, 100), sd)
+            rise = (turned**2 / np.abs(bends)).clip(max=1e300 / self.size).sum(axis=(1, 2))
             blur = ((np.spacing(np.abs(now[:, self.inner])) / sd[todo]) ** 2).sum(axis=1)
             done = (rise < 1e-20 + 16 * blur) & (np.abs(used / sd[todo] - 1) < 1e-3).all(axis=1)
             volume = len(self.inner) * np.log(2 * np.pi) - np.log(bends).sum(axis=(1, 2))

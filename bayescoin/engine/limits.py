@@ -97,7 +97,7 @@ class _Probe:
         """Column k's kind and move: a "run", a "ridge", or between falls a "plateau" or "peak"."""
         top, firm, j = self.top, self.firm, self.top.free[k]
         if top.singular[k]:
-            return "ridge", moved(firm, top.frame[:, k], 10.0)
+            return "ridge", 1e-9 * moved(firm, top.frame[:, k], 10.0)
         column = np.zeros(len(firm.u))
         column[[j, *firm.free]] = top.frame[[j, *firm.free], k]
         travel = self.way_in[j] / column[j]
@@ -149,6 +149,8 @@ def classify(density: Density, found: Optimum) -> Optimum:
     """The verdict on a peak with soft columns. Raises NotOver if it was no peak."""
     top, probe = found.peak, _Probe(density, found.peak)
     firm, soft = probe.firm, np.flatnonzero(top.soft)
+    if probe.noise > 0.01 and not top.singular[soft].all():
+        return replace(found, failure="the density is mostly rounding error there")
     if len(soft) > 1:
         probe.check_saddle()
     kinds = {k: probe.alone(k) for k in soft.tolist()}
@@ -185,4 +187,10 @@ def classify(density: Density, found: Optimum) -> Optimum:
     # The value is taken from before the push unless it truly rose: the noise grows out there.
     further = replace(further, value=further.value if drop else firm.value)
     runs = np.sign(moved(firm, further.u - firm.u))
+    # What only mattered before the limit, as a vanishing component's mean did, is left open.
+    lost = further.soft | (
+        np.abs(further.frame[further.free].diagonal())
+        > 20 * np.abs(firm.frame[firm.free].diagonal())
+    )
+    ridges += [np.eye(density.size)[j] for j in further.free[lost] if not runs[j]]
     return replace(found, peak=further, ridges=ridges, runs=runs, behind=firm.u)

@@ -21,8 +21,12 @@ def optimise(
         found = Optimum(peak, corners, np.zeros(len(u)))
         if peak.regular:
             return found
+        if (peak.state != "top" or corners.any()) and (
+            limit := _left_together(density, found, free)
+        ):
+            return limit
         if peak.state == "escaped":
-            return _escaped(density, found, start, free)
+            return _escaped(density, found, free)
         if peak.state == "stuck" and (corners < 0).any():
             return _on_creases(density, found, free)
         if peak.state == "stuck":
@@ -63,12 +67,31 @@ def _on_creases(density: Density, found: Optimum, free: np.ndarray) -> Optimum:
     )
 
 
-def _escaped(density: Density, found: Optimum, start: np.ndarray, free: np.ndarray) -> Optimum:
+def _left_together(density: Density, found: Optimum, free: np.ndarray) -> Optimum | None:
+    """An unbounded rise behind a transform, as a Dirichlet(0.5) has where a count is zero.
+
+    No one coordinate is the entry that vanishes, and the others' limits depend on the path taken.
+    """
+    origin, curved = density.inside(density.target.starts[0]), density.target.curved
+    travel = (found.u - origin) * curved
+    if np.abs(travel).max() < 15:
+        return None
+    path = found.u - np.outer([0.2, 0.1, 0], travel)
+    first, second = np.diff(density.values(path))
+    if not (first > 0.05 and second > 0.8 * first):
+        return None
+    held = climb(density, path[1], free[:0])
+    ridges = [np.isin(np.arange(density.size), free) * np.cos(np.arange(density.size))]
+    return Optimum(held, 0 * found.corners, np.sign(travel), ridges, path[0], unbounded=True)
+
+
+def _escaped(density: Density, found: Optimum, free: np.ndarray) -> Optimum:
     """Step an escaping coordinate back to where the numbers are sound, and watch its profile."""
     j, way = found.peak.escape
     u = found.u.copy()
     grain = density.grain(u)[j]
-    u[j] -= way * (np.log(grain / 3e-5) if grain > 1e-4 else max(16, abs(u[j] - start[j]) - 40))
+    travel = u - density.inside(density.target.starts[0])
+    u[j] -= way * (np.log(grain / 3e-5) if grain > 1e-4 else max(16, abs(travel[j]) - 40))
     rest = optimise(density, u, free[free != j])
     if rest.failure:
         return rest

@@ -23,6 +23,30 @@ def prior_shortfall(found: Found) -> np.ndarray:
     return np.maximum(np.nan_to_num(values[1:] - values[0], posinf=0.0), 0.0)
 
 
+@np.errstate(all="ignore")
+def _spike(found: Found) -> np.ndarray | None:
+    """A start near a bound towards which the density rises for ever, as Gamma(0.5, 1) makes it."""
+    density, target = found.density, found.density.target
+    prior, at = (
+        Density(target, 1.0, likelihood=0.0),
+        np.flatnonzero(density.bounded & ~target.latent),
+    )
+    sides = [
+        (j, side)
+        for j in at
+        for side, end in ((-1, density.lower), (1, density.upper))
+        if np.isfinite(end[j])
+    ]
+    points = np.tile(found.best.u, (len(sides), 2, 1))
+    for k, (j, side) in enumerate(sides):
+        points[k, :, j] = side * 20, side * 24
+    rising = np.diff(prior.values(points.reshape(-1, density.size)).reshape(-1, 2))[:, 0] > 1e-3
+    for pair in points[rising]:
+        if np.diff(density.values(pair))[0] > 1e-3:
+            return density.constrain(pair)[0][0]
+    return None
+
+
 def maximise(
     target: Target, prior: float, quick: bool = False, near: Verdict | None = None
 ) -> Verdict:
@@ -54,4 +78,12 @@ def maximise(
         again = search(density, [here, target.centre, scales_kept], quick=True, scatter=False)
         if not again.best.failure and (again.rivals or again.best.value > found.best.value + 1e-6):
             found = again
+    if (
+        prior
+        and not target.spikes
+        and not found.best.unbounded
+        and (spike := _spike(found)) is not None
+    ):
+        again = search(density, [spike], quick=True, scatter=False)
+        found = again if again.best.unbounded else found
     return judge(found)

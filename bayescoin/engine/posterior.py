@@ -85,6 +85,14 @@ def draw(
     geometry = survey(target, found)
     if geometry.improper:
         return "improper_posterior", geometry.improper
+    if not np.isfinite(geometry.density.values(geometry.centre[None])[0]):
+        return (
+            "not_sampled",
+            (
+                "The data are impossible wherever the prior allows, so there is no posterior. Widen"
+                " the prior."
+            ),
+        )
     try:
         first = _labelled(target, sample(geometry, settings, progress, cores), settings.seed)
         if not first.faults:

@@ -82,8 +82,10 @@ class Program:
     def terms(self) -> list[Variable]:
         model = self.model
         values = self._values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        # Missing values may share a node with the observed ones, which then needs some value for them.
-        partial = [rv for rv in model.free_RVs if rv not in values and len(rv.owner.outputs) > 2]
+        # Missing values may share a node with the observed ones, which then needs a value.
+        partial = [
+            rv for rv in model.free_RVs if rv not in values and values.keys() & rv.owner.outputs
+        ]
         fillers = {
             rv: pt.as_tensor(graphs.evaluate([support_point(rv)])[0], dtype=rv.dtype)
             for rv in partial

@@ -61,7 +61,8 @@ def _find_map(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
         )
     end = u + frame @ found["z"]
     before, after = density.values(np.array([u, end]))
-    return end if after > before + 1e-6 else u
+    leapt = np.abs(end - u)[density.bent].max(initial=0) > 30  # to the end of floating point
+    return end if after > before + 1e-6 and not leapt else u
 
 
 def feasible(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -115,6 +115,17 @@ class Target:
         return mask
 
     @cached_property
+    def curved(self) -> np.ndarray:
+        """Those of them that it bends, which the first of an ordered vector is not."""
+        curved = self.tangled.copy()
+        if curved.any():
+            steps = np.eye(len(curved))[curved]
+            middle, ahead, back = (self.declared(self.centre + side * steps) for side in (0, 1, -1))
+            size = np.abs(ahead - back).max(axis=1)
+            curved[self.tangled] = ~(np.abs(ahead + back - 2 * middle).max(axis=1) < 1e-3 * size)
+        return curved
+
+    @cached_property
     def _spans(self) -> tuple[list[np.ndarray], np.ndarray]:
         own = np.arange(len(self.centre))
         if not self.program.transforms:

@@ -56,6 +56,9 @@ def of_column(name: str, values: pd.Series) -> Encoding:
 def codes(values: pd.Series, levels: list[Any]) -> np.ndarray:
     """Each value's place among the levels."""
     places = pd.Index(levels).get_indexer(labels(values))
+    if (places < 0).any():  # "1" for 1, or the other way round
+        spelled = labels(values).astype("str").map({str(x): k for k, x in enumerate(levels)})
+        places = np.where(places < 0, spelled.fillna(-1).to_numpy(dtype=int), places)
     refuse(values, places < 0, "is not one of its levels", f"They are {listed(levels, 12)}.")
     return places
 

@@ -225,6 +225,7 @@ class File:
                 escapechar='"',
                 header=False,
                 null_padding=True,
+                strict_mode=False,  # for mixed line ends; the spare column still shows a long row
                 parallel=False,
                 hive_partitioning=False,
             )

@@ -111,6 +111,13 @@ def _plain(value: Any) -> Any:
     )
 
 
+def _restored(state: Any) -> Any:
+    """A copy for formulaic, with the whole-number keys that JSON turned into text."""
+    if not isinstance(state, dict):
+        return copy.copy(state)
+    return {int(key) if str(key).isdecimal() else key: _restored(x) for key, x in state.items()}
+
+
 def has_dot(text: Any) -> bool:
     """Whether the formula says `.`, for all other columns."""
     return isinstance(text, str) and bool(
@@ -209,7 +216,7 @@ class Formula:
             formula=terms,
             output="numpy",
             na_action="ignore",
-            transform_state=copy.deepcopy(encoding.state),
+            transform_state=_restored(encoding.state),
             encoder_state={
                 text: (Factor.Kind.CATEGORICAL, {"categories": list(levels)})
                 for text, levels in encoding.levels.items()
@@ -222,6 +229,11 @@ class Formula:
                 return spec.get_model_matrix(table, context=_CONTEXT)
         except Exception as error:
             cause = str(error).splitlines()[0].split(". They are being")[0]
+            if "bound" in cause:
+                cause += (
+                    " A spline covers only the range that it was fitted on: use refit on all the"
+                    " rows."
+                )
             raise InputError(f"The formula cannot be applied to these rows: {cause}") from None
 
     def encode(self, table: pd.DataFrame) -> Encoding:
@@ -251,9 +263,7 @@ class Formula:
             scope = TRANSFORMS | _CONTEXT | dict(rows.drop_duplicates().items())
             scope["C"] = lambda values, *_, levels=None, **__: (values, levels)
             try:
-                values, given = stateful_eval(
-                    factor.text, scope, {}, copy.deepcopy(found.state), None
-                )
+                values, given = stateful_eval(factor.text, scope, {}, _restored(found.state), None)
             except Exception as error:
                 raise InputError(f"{factor.text} cannot be evaluated: {error}") from None
             if given is None and len(factor.columns) == 1 and factor.columns[0] in factor.as_labels:

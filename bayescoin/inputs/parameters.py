@@ -136,7 +136,7 @@ def _fitted(x: Parameter, name: str, priors: list[Prior], count: int) -> list[Pr
     for prior in priors:
         low, high = max(prior.lower, x.lower), min(prior.upper, x.upper)
         point = prior.lower == prior.upper
-        if low > high or (low == high and (not point or (x.upper == INF and low == x.lower))):
+        if low > high or (low == high and not point):
             raise InputError(
                 f"The prior {prior.text} gives no weight to the range of {name!r}, "
                 f"{x.lower:g} to {x.upper:g}. Choose one that overlaps it."

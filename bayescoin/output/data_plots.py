@@ -25,7 +25,7 @@ def fitted_line(view: View, chosen: list[int]) -> Picture:
             "The fitted line is for a regression with a numeric predictor. Try kind='forest'."
         )
     figure, all_axes = panels([cut.title for cut in cuts], 2.5)
-    points = view.table[["mle", "map"]].to_numpy().T
+    points = [view.verdict(0.0), view.verdict(1.0)]
     for axes, cut in zip(all_axes, cuts, strict=True):
         x, some = cut.grid[cut.x.name].to_numpy(), thinned(len(cut.x), MOST_POINTS)
         band = prediction.predict(problem, cut.grid, points, draws, 0.95, view.settings.seed)
@@ -58,7 +58,7 @@ def fitted_line(view: View, chosen: list[int]) -> Picture:
             label="data",
         )
         for name in reversed(STYLES):
-            axes.plot(x, band[name].where(band[name].abs() < 1e100), **line(name))
+            axes.plot(x, band[name], **line(name))
         axes.set(xlabel=literal(cut.x.name), ylabel=literal(cut.y.name, 26))
     return figure.explain()
 

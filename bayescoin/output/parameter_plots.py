@@ -62,9 +62,9 @@ def overview(view: View, chosen: list[int]) -> Picture:
         low, high = _range(view, i)
         if view.problem and not view.problem.obstacle:
             fine = np.linspace(low, high, 202)[1:-1]
-            rough = np.linspace(
-                low, high, 81 if len(view.table) < 4 else 41 if len(view.table) < 30 else 15
-            )
+            quick = view.problem.target.own_coordinate(i) >= 0 and len(view.table) < 30
+            points = 81 if len(view.table) == 1 else 41 if quick else 15
+            rough = np.linspace(low, high, points)
             for x, y, style in (
                 (
                     fine,

@@ -29,6 +29,7 @@ def read(tmp_path, content, wanted=NAMES, name="data[1].csv", **options):
         'Survey, 2024\n\ngröße cm,kind,ok\n1.5,"a b",1\n2.25,c,0\n"1,200",a b,1\n',
         "Survey;;\n;;\ngröße cm;kind;ok\n1,5;a b;1\n2,25;c;0\n1 200;a b;1\n;;\n",
         ",größe cm,kind,ok\n0, 1.5 , a b ,1\n1,2.25,c,0\n2,1.2E3,a b,1\n",
+        "größe cm,kind,ok\r\n1.5,a b,1\n2.25,c,0\r\n1200,a b,1\n",
         "sep=|\ngröße cm|kind|ok\n1.5|a b|1\n2.25|c|0\n1200|a b|1\n",
     ],
 )
