@@ -209,6 +209,18 @@ def judge(found: Found) -> Verdict:
     return Verdict(values, se, root, log_density, status, reason, found, culprit)
 
 
+def _idle(density: Density, u: np.ndarray) -> np.ndarray:
+    """The small entries that were only carried along: the density would rise if they grew."""
+    steps = 1e-4 * np.eye(density.size)[density.target.tangled]
+    sizes = np.abs(density.declared(np.concatenate([u[None], u + steps, u - steps]))) + 1e-300
+    turns = np.log(sizes[1 : len(steps) + 1] / sizes[len(steps) + 1 :]).T / 2
+    small = sizes[0] < 1e-3
+    # For each, the move that makes it grow and leaves the other small ones alone.
+    moves = np.zeros((len(small), density.size))
+    moves[small] = np.linalg.pinv(turns[small]).T @ steps
+    return moves @ density(u[None])[1][0] > 0
+
+
 def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.ndarray:
     """Put the limits of simplex, ordered and correlation entries in `values`; mark the edges."""
     assert best.behind is not None
@@ -216,8 +228,9 @@ def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.n
     points = np.array([density.inside(target.starts[0]), best.behind, best.u])
     start, behind, last = density.declared(density.modes(points))
     edge = np.zeros(len(values), dtype=bool)
+    idle = _idle(density, best.behind) if best.unbounded else edge.copy()
     for i in np.flatnonzero(target.coordinate < 0).tolist():
-        if not best.runs[target.sources[i]].any():
+        if idle[i] or not best.runs[target.sources[i]].any():
             continue
         gap = (
             abs(last[i] - last[i - 1])

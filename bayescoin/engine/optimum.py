@@ -21,9 +21,7 @@ def optimise(
         found = Optimum(peak, corners, np.zeros(len(u)))
         if peak.regular:
             return found
-        if (peak.state != "top" or corners.any()) and (
-            limit := _left_together(density, found, free)
-        ):
+        if limit := _left_together(density, found, free):
             return limit
         if peak.state == "escaped":
             return _escaped(density, found, free)

@@ -120,7 +120,9 @@ class Target:
         curved = self.tangled.copy()
         if curved.any():
             steps = np.eye(len(curved))[curved]
-            middle, ahead, back = (self.declared(self.centre + side * steps) for side in (0, 1, -1))
+            middle, ahead, back = (
+                self.declared(self.centre + 0.37 + side * steps) for side in (0, 1, -1)
+            )
             size = np.abs(ahead - back).max(axis=1)
             curved[self.tangled] = ~(np.abs(ahead + back - 2 * middle).max(axis=1) < 1e-3 * size)
         return curved
