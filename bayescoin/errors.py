@@ -1,9 +1,13 @@
 """The one error and the one warning, and the wording that their messages share."""
 
 import difflib
+import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+LOCK = threading.RLock()
 
 
 class InputError(ValueError):
@@ -17,6 +21,14 @@ class BayescoinWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn at the caller's own line."""
     warnings.warn(message, BayescoinWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Silence a library's warnings. Two threads doing so at once could leave them all silenced."""
+    with LOCK, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -49,7 +49,10 @@ SECTIONS = {
         for kind, most in MODELS.items()
         for n in (100, most)
     ],
-    "large": [("linear", n, 20, (*SAMPLERS, "expert"), "warm") for n in (100_000, 1_000_000)],
+    # Bambi is left out here: at 100,000 rows it fills 24 GB of memory.
+    "large": [
+        ("linear", n, 20, ("script", "numpyro", "expert"), "warm") for n in (100_000, 1_000_000)
+    ],
 }
 
 
@@ -91,7 +94,9 @@ def once(python, tool, path, how, limit):
             return f"stopped at {limit} s"
         seconds = time.perf_counter() - begun
     if done.returncode:
-        return f"failed: {done.stderr.strip().splitlines()[-1][:60]}"
+        return (
+            "failed: " + [f"status {done.returncode}", *done.stderr.strip().splitlines()][-1][:60]
+        )
     result = json.loads(done.stdout.splitlines()[-1])
     return result | {"seconds": result["refit"] or seconds}
 

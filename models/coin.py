@@ -9,7 +9,7 @@ import pymc as pm
 
 from bayescoin.analysis.conjugate import Exact
 from bayescoin.errors import check_count
-from bayescoin.inputs import tables
+from bayescoin.inputs import flips
 from bayescoin.inputs.priors import beta
 from bayescoin.inputs.rows import log_choose
 from bayescoin.model import Model, Parameter, Rows
@@ -43,9 +43,8 @@ class Coin(Model):
         """One head and one tail, each weighted by its count."""
         counts = np.array(_tally(rows))
         constant = rows.constant + rows.weights @ log_choose(rows["flips"], rows["y"])
-        return Rows({"flips": np.array([1, 1]), "y": np.array([1, 0])}, counts, constant).take(
-            counts > 0
-        )
+        both = {"flips": np.array([1, 1]), "y": np.array([1, 0])}
+        return Rows(both, counts, constant).take(counts > 0)
 
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
         if not (shapes := priors["theta"][0].beta_shapes):
@@ -61,36 +60,22 @@ class Coin(Model):
     def tests(self, rows: Rows, null: float) -> dict[str, float]:
         from scipy.stats import binomtest
 
-        heads, flips = int(_tally(rows)[0]), int(rows.count)
-        z = (heads - flips * null) / np.sqrt(flips * null * (1 - null))
-        return {"z": z, "p_exact": binomtest(heads, flips, null).pvalue if flips else np.nan}
+        heads, n = int(_tally(rows)[0]), int(rows.count)
+        z = (heads - n * null) / np.sqrt(n * null * (1 - null))
+        return {"z": z, "p_exact": binomtest(heads, n, null).pvalue if n else np.nan}
 
     def describe(self, rows: Rows) -> str:
         return f"{_tally(rows)[0]:,.0f} heads in {rows.count:,.0f} flips"
 
     def read(self, data: Any) -> pd.DataFrame:
-        if isinstance(data, str):
-            data = [letter for letter in data if letter not in " ,\n\t"]
-        frame = tables.as_frame(data, self.column or "flip")
-        if not len(frame) and not tables.is_table(data):  # no flips is an answer; no rows is a slip
-            return self.blank(0)
-        if self.trials or (self.column is None and {"heads", "flips"} <= set(frame)):
-            counts = tables.successes(frame, self.column or "heads", self.trials or "flips")
-            return counts.set_axis(["heads", "flips"], axis=1)
-        return pd.DataFrame(
-            {"heads": tables.outcomes(tables.one_column(frame, self.column)), "flips": 1.0}
-        )
+        return flips.read(data, self.column, self.trials)
 
     def read_new(self, data: Any) -> pd.DataFrame:
-        frame = tables.as_frame(list(data) if isinstance(data, str) else data)
-        name = next((name for name in (self.trials, "flips") if name in frame), self.trials)
-        return pd.DataFrame(
-            {"flips": tables.counts(tables.one_column(frame, name)) if name else 1.0}, frame.index
-        )
+        return flips.planned(data, self.trials)
 
     def blank(self, n: Any) -> pd.DataFrame:
         check_count("n", n, 0)
-        return pd.DataFrame({"heads": [0.0], "flips": [float(n)]})
+        return flips.counted(0, n)
 
     def inputs(self, table: pd.DataFrame, encoding: Any) -> dict[str, np.ndarray]:
         return {"flips": self.trials_in(table)}

@@ -58,7 +58,7 @@ class Pooled(Model):
         return found
 
     def placed(self, table: pd.DataFrame, fitted: pd.DataFrame) -> pd.DataFrame:
-        """Rows to predict, with their groups. With no such column, only the fitted rows have any."""
+        """Rows to predict, with their groups. Without that column only the fitted rows have any."""
         if not self.group and not table.equals(fitted[self.needs]):
             raise InputError(
                 "Each fitted row is its own group, so other rows belong to none. Call predict() "

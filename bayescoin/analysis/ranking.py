@@ -1,6 +1,5 @@
 """Several models of the same data in one table."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayescoin.errors import InputError
+from bayescoin.errors import InputError, hushed
 
 
 def _values(tree: Any, group: str) -> np.ndarray:
@@ -62,8 +61,8 @@ def _loo(tree: Any) -> Any:
         return SimpleNamespace(
             elpd=each.sum().item(), se=se, elpd_i=each, pareto_k=np.zeros(1), good_k=1
         )
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # its doubts go into the table's note
+    with hushed(), np.errstate(all="ignore"):
+        # its doubts go into the table's note
         try:
             return arviz.loo(tree, pointwise=True)
         except ValueError as error:

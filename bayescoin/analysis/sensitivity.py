@@ -1,6 +1,5 @@
 """How the answer depends on the prior's strength."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import xarray as xr
 from bayescoin.engine.density import Density
 from bayescoin.engine.estimate import Verdict
 from bayescoin.engine.posterior import Posterior
-from bayescoin.errors import InputError
+from bayescoin.errors import InputError, hushed
 
 POWERS = (0.0, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 
@@ -49,8 +48,7 @@ def _power_scaling(problem: Any, posterior: Posterior) -> dict[str, dict[str, An
         }
         found[group] = np.zeros(len(moving))
         if len(moving) and np.ptp(totals) > 1e-9:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with hushed():
                 tree = xr.DataTree.from_dict({name: xr.Dataset(x) for name, x in groups.items()})
                 found[group] = psense(tree, group=group)["x"].to_numpy()
     return {

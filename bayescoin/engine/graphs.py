@@ -25,8 +25,10 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
 
-# PyMC's model stack and PyTensor's settings are shared by every thread.
-BUILDING = threading.RLock()
+from bayescoin.errors import LOCK
+
+# PyTensor's settings and caches are shared by every thread.
+BUILDING = LOCK
 
 
 def wide(dtype: str) -> str:

@@ -5,7 +5,6 @@ skips the gradient, the rewrites and the compiler alike.
 """
 
 import hashlib
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from pytensor.link.numba.cache import compile_numba_function_src
 
 from bayescoin.engine import native
 from bayescoin.engine.graphs import fingerprint
+from bayescoin.errors import hushed
 
 _RECIPE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 _KERNELS: dict[str, Any] = {}
@@ -48,8 +48,7 @@ def compile_kernel(
         }
         function = compile_numba_function_src(source, "kernel", scope)
         signature = types.float64(*[types.int64] * 4)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with hushed():
             try:
                 _KERNELS[key] = native.cached(function, signature, key)
             except numba.TypingError:  # not on disk: Numba read the source and missed `graph`

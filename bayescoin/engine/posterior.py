@@ -4,13 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bayescoin.engine.diagnostics import diagnose
 from bayescoin.engine.geometry import survey
 from bayescoin.engine.sampler import Chains, Settings, sample
 from bayescoin.engine.search import Found
 from bayescoin.engine.target import Target
-from bayescoin.startup import array_stats
 
-DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
 MOST_R_HAT, LEAST_ESS_PER_CHAIN = 1.01, 100
 
 
@@ -39,25 +38,6 @@ class Posterior:
             "low_ess": (self.diagnostics[:, :2] < least).any(),
         }
         return [code for code, failed in checks.items() if failed]
-
-
-def diagnose(values: np.ndarray) -> np.ndarray:
-    """ArviZ's diagnostics for each label; NaN for one that never moves."""
-    stats = array_stats()
-    out = np.full((values.shape[-1], len(DIAGNOSTICS)), np.nan)
-    moving = np.flatnonzero(np.ptp(values, axis=(0, 1)) > 0)
-    for part in np.array_split(moving, len(moving) // 200 + 1) if len(moving) else []:
-        x = np.moveaxis(values[..., part], -1, 0)
-        # ArviZ takes draws that differ by under 1e-15 for constants, whatever their unit.
-        x = x - x.mean(axis=(1, 2), keepdims=True)
-        scale = np.abs(x).max(axis=(1, 2), keepdims=True)
-        x = x / scale
-        with np.errstate(all="ignore"):
-            out[part, 0] = stats.ess(x, method="bulk")
-            out[part, 1] = stats.ess(x, method="tail", prob=(0.05, 0.95))
-            out[part, 2] = stats.rhat(x) if len(values) > 1 else np.nan
-            out[part, 3] = stats.mcse(x, method="mean") * scale.ravel()
-    return out
 
 
 def _labelled(target: Target, chains: Chains, seed: int) -> Posterior:

@@ -1,6 +1,5 @@
 """Find the best optimum: `pm.find_MAP` searches, Newton steps verify, and other starts compete."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,10 +10,10 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from bayescoin.engine.density import Density
-from bayescoin.engine.graphs import BUILDING
 from bayescoin.engine.limits import Optimum
 from bayescoin.engine.newton import scales
 from bayescoin.engine.optimum import optimise
+from bayescoin.errors import hushed
 from bayescoin.startup import library
 
 
@@ -47,8 +46,8 @@ def _find_map(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
     library("better_optimize")  # what pm.find_MAP is about to import
     density.focus(u)
     frame = scales(density, u, free)
-    with BUILDING, warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # whatever it reports, its answer is only a start
+    with hushed(), np.errstate(all="ignore"):
+        # whatever it reports, its answer is only a start
         with pm.Model(model=None) as model:
             pm.Potential("density", _Compiled(density, u, frame)(pm.Flat("z", shape=len(free)))[0])
         found = pm.find_MAP(

@@ -13,7 +13,7 @@ import pandas as pd
 from formulaic.parser.types import Factor
 from formulaic.utils.code import sanitize_variable_names
 
-from bayescoin.errors import InputError, listed, unknown
+from bayescoin.errors import InputError, hushed, listed, unknown
 from bayescoin.inputs import tables
 from bayescoin.inputs.encoding import Encoding, codes, labels, of_column, ordered
 
@@ -223,8 +223,7 @@ class Formula:
             },
         )
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with np.errstate(all="ignore"), hushed():
                 warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
                 return spec.get_model_matrix(table, context=_CONTEXT)
         except Exception as error:

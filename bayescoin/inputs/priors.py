@@ -4,7 +4,6 @@ import ast
 import functools
 import inspect
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,7 +17,7 @@ from pytensor.tensor.random.op import RNGConsumerOp
 
 from bayescoin.engine import graphs
 from bayescoin.engine.program import interval
-from bayescoin.errors import InputError, unknown
+from bayescoin.errors import InputError, hushed, unknown
 
 INF = math.inf
 
@@ -198,8 +197,7 @@ def parse(name: str, given: Any) -> list[Prior]:
     """One prior, or one for each entry where a scalar family is given vectors."""
     shown = repr(given) if isinstance(given, str) else "given"
     try:
-        with graphs.BUILDING, warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
+        with hushed(), np.errstate(all="ignore"):
             if isinstance(given, str):
                 return list(_from_text(given.strip()))
             if not isinstance(

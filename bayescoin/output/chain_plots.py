@@ -1,11 +1,11 @@
 """ArviZ's trace and rank plots, drawn on figures of our own."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayescoin.errors import hushed
 from bayescoin.output.canvas import Picture, panels
 from bayescoin.output.view import View
 
@@ -35,8 +35,7 @@ def drawn_by_arviz(
     collection = arviz_plots.PlotCollection(
         data, layout, aes={"color": ["chain"]}, color=colours, backend="matplotlib"
     )
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    with hushed(), np.errstate(all="ignore"):
         getattr(arviz_plots, name)(
             xr.DataTree.from_dict({"posterior": data}),
             plot_collection=collection,
