@@ -1,4 +1,4 @@
-"""Most of a short script's time is imports. These two measures take a third off it."""
+"""Most of a short script's time is imports. These two measures shorten them."""
 
 import functools
 import gc
@@ -12,7 +12,7 @@ from typing import Any
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Keep the garbage collector from walking the libraries' million objects, now and at exit."""
+    """Keep the garbage collector from walking the libraries' objects, now and at exit."""
     enabled, before = gc.isenabled(), len(sys.modules)
     gc.disable()
     try:

@@ -49,10 +49,7 @@ SECTIONS = {
         for kind, most in MODELS.items()
         for n in (100, most)
     ],
-    # Bambi is left out here: at 100,000 rows it fills 24 GB of memory.
-    "large": [
-        ("linear", n, 20, ("script", "numpyro", "expert"), "warm") for n in (100_000, 1_000_000)
-    ],
+    "large": [("linear", n, 20, (*SAMPLERS, "expert"), "warm") for n in (100_000, 1_000_000)],
 }
 
 
