@@ -22,7 +22,7 @@ def saved(tmp_path):
 
 def test_a_new_process_predicts_from_a_saved_fit(saved):
     bc.LinearRegression("y ~ g", sigma=1, priors=FLAT).fit(
-        {"g": list("aabb"), "y": [1, 3, 5, 7]}
+        {"g": list("aabb"), "y": [1, 3, 5, 7]}, seed=1
     ).save(saved.with_name("g.nc"))
     code = """
 import bayescoin as bc

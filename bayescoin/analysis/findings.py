@@ -174,6 +174,7 @@ def _worst(sizes: np.ndarray, above: float) -> list[int]:
 def _pair(first: float, second: float) -> tuple[str, str]:
     """Both with enough digits to tell them apart."""
     digits = int(np.clip(3 + np.log10(max(abs(first), abs(second)) / abs(first - second)), 3, 15))
+    digits = max(digits, min(len(f"{max(abs(first), abs(second)):.0f}"), 7))  # 1780, not 1.78e+03
     return f"{first:.{digits}g}", f"{second:.{digits}g}"
 
 
@@ -251,7 +252,7 @@ def _gaps(labels: list[str], table: dict[str, np.ndarray], mode: Verdict) -> Ite
             why = "the joint mode is not where this parameter's own posterior peaks"
         at, centre = _pair(table["map"][i], mean)
         more = (
-            f" So are {len(far) - MOST_NAMED:,} more."
+            f" The MAP is a poor summary of {len(far) - MOST_NAMED:,} more."
             if i == far[:MOST_NAMED][-1] != far[-1]
             else ""
         )

@@ -19,7 +19,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "map": {"color": "#009E73", "linestyle": "-.", "marker": "D", "label": "MAP"},
     "mean": {"color": "#0072B2", "linestyle": "-", "marker": "o", "label": "posterior mean"},
 }
-MLE, MAP, POSTERIOR = (style["color"] for style in STYLES.values())
+MLE, POSTERIOR = STYLES["mle"]["color"], STYLES["mean"]["color"]
 GREY = "#666666"
 
 

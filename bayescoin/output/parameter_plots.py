@@ -179,7 +179,7 @@ def learning(table: Any, view: View, chosen: list[int]) -> Picture:
             linewidth=0,
             label="95% interval",
         )
-        for name in STYLES:
+        for name in reversed(STYLES):
             axes.plot(rows.index, rows[name], **line(name))
         axes.set_xlabel("rows")
         if rows.index[-1] > 30:
