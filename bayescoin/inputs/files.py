@@ -216,6 +216,7 @@ class File:
         with duckdb.connect(
             config={"autoinstall_known_extensions": False, "memory_limit": "600MB"}
         ) as database:
+            database.execute("SET enable_progress_bar = false")  # it would print among the JSON
             relation = database.read_csv(
                 glob.escape(str(self.path.resolve())),
                 auto_detect=False,
