@@ -33,7 +33,7 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
     keeps it unbiased. The error allows for the chains' autocorrelation.
     """
     free, half = np.flatnonzero(density.free), inputs.shape[1] // 2
-    u = np.nan_to_num(density.unconstrain(inputs), posinf=36.0, neginf=-700.0)
+    u = density.located(inputs)
     if not len(free):
         return Evidence(density.values(u[0, :1])[0] + density.constant, 0.0)
     fitting, kept = (x.reshape(-1, density.size) for x in (u[:, :half], u[:, half:]))
@@ -85,11 +85,7 @@ def _closed(target: Target, mode: Verdict, exact: Exact) -> float:
     density = Density(target)
     if exact.family == "norm":
         assert mode.found is not None
-        peak = mode.found.best.peak
-        volume = (
-            np.log(np.abs(peak.frame[peak.free].diagonal())).sum()
-            - np.linalg.slogdet(peak.hessian)[1] / 2
-        )
+        volume = mode.found.best.peak.log_volume
         return mode.log_density + volume + len(mode.values) * np.log(2 * np.pi) / 2
     mean = exact.marginal().mean()
     if len(mean) == 1:

@@ -39,9 +39,7 @@ def _power_scaling(problem: Any, posterior: Posterior) -> dict[str, dict[str, An
     draws = (draws - draws.mean(axis=(0, 1))) / draws.std(axis=(0, 1))
     found = {}
     for group, density in (("prior", prior), ("likelihood", likelihood)):
-        totals = density.values(
-            np.nan_to_num(density.unconstrain(inputs), posinf=36.0, neginf=-700.0)
-        ).reshape(shape)
+        totals = density.values(density.located(inputs)).reshape(shape)
         groups = {
             "posterior": {"x": (("chain", "draw", "label"), draws)},
             f"log_{group}": {"total": (("chain", "draw"), totals)},

@@ -69,6 +69,20 @@ class Density:
             below = np.where(self.upper < np.inf, np.log(self.upper - inputs), 0.0)
             return np.where(self.bounded, above - below, np.where(self.free, inputs, 0.0))
 
+    def located(self, inputs: np.ndarray) -> np.ndarray:
+        """The coordinates of draws, finite even for one that has rounded onto a bound."""
+        return np.nan_to_num(self.unconstrain(inputs), posinf=36.0, neginf=-700.0)
+
+    @property
+    def searched(self) -> np.ndarray:
+        """The coordinates that a point estimate moves: neither pinned nor latent."""
+        return np.flatnonzero(self.free & ~self.target.latent)
+
+    @property
+    def origin(self) -> np.ndarray:
+        """The target's first start, from which a climb's travel is measured."""
+        return self.inside(self.target.starts[0])
+
     def inside(self, inputs: np.ndarray) -> np.ndarray:
         """A start at these inputs, or at the prior's middle for any that are out of bounds."""
         u = self.unconstrain(inputs)

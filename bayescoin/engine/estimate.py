@@ -225,7 +225,7 @@ def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.n
     """Put the limits of simplex, ordered and correlation entries in `values`; mark the edges."""
     assert best.behind is not None
     target = density.target
-    points = np.array([density.inside(target.starts[0]), best.behind, best.u])
+    points = np.array([density.origin, best.behind, best.u])
     start, behind, last = density.declared(density.modes(points))
     edge = np.zeros(len(values), dtype=bool)
     idle = _idle(density, best.behind) if best.unbounded else edge.copy()

@@ -32,8 +32,7 @@ def _mass(density: Density, u: np.ndarray, peak: Peak) -> float:
     top = climb(density, u, peak.free)
     if top.state != "top":
         return np.nan
-    volume = np.log(np.abs(top.frame[top.free].diagonal())).sum()
-    return top.value + volume - np.linalg.slogdet(top.hessian)[1] / 2
+    return top.value + top.log_volume
 
 
 def _improper(density: Density, top: Optimum, start: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -94,7 +93,7 @@ def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Geom
         )
     joint = Density(target, 1.0, True, likelihood)
     density = density_for(target, 1.0, True) if target.latent.any() else joint
-    free = np.flatnonzero(joint.free & ~target.latent)
+    free = joint.searched
     start = feasible(density, density.inside(inputs), free)
     top = optimise(density, start, free, frame)
     if (open_ := _improper(density, top, start, free)).any():

@@ -28,9 +28,9 @@ class Marginal(Density):
     def __init__(self, target: Target, prior: float, jacobian: bool) -> None:
         super().__init__(target, prior, jacobian)
         self.joint = Density(target, prior, jacobian)
-        self.outer = np.flatnonzero(self.free & ~target.latent)
+        self.outer = self.searched
         self.inner = np.flatnonzero(target.latent)
-        start = self.inside(target.starts[0])
+        start = self.origin
         self.mode, self.sd = start[self.inner], np.ones(len(self.inner))
         self.slots = self._blocks(start)
         self.steps = np.eye(self.size)[self.outer] * 1e-4

@@ -59,7 +59,7 @@ class _Probe:
         self.density, self.top = density, top
         self.firm = climb(density, top.u, top.free[~top.soft], top.frame[:, ~top.soft])
         self.noise = 1e-11 + 1e-15 * abs(top.value) + 10 * roughness(density, self.firm.u, top.free)
-        self.way_in = self.firm.u - density.inside(density.target.starts[0])
+        self.way_in = self.firm.u - density.origin
 
     def fall(self, move: np.ndarray) -> tuple[float, Peak]:
         """How far the profile drops along a move, beyond what rounding explains.

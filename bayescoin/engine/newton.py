@@ -45,6 +45,12 @@ class Peak:
     def regular(self) -> bool:
         return self.state == "top" and not self.soft.any()
 
+    @property
+    def log_volume(self) -> float:
+        """Half the log determinant of the covariance of the peak's coordinates."""
+        lengths = np.abs(self.frame[self.free].diagonal())
+        return np.log(lengths).sum() - np.linalg.slogdet(self.hessian)[1] / 2
+
     def whitening(self) -> np.ndarray:
         """L such that L L' is the covariance of u, with soft coordinates held."""
         firm = ~self.soft

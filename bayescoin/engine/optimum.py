@@ -70,7 +70,7 @@ def _left_together(density: Density, found: Optimum, free: np.ndarray) -> Optimu
 
     No one coordinate is the entry that vanishes, and the others' limits depend on the path taken.
     """
-    origin, curved = density.inside(density.target.starts[0]), density.target.curved
+    origin, curved = density.origin, density.target.curved
     travel = (found.u - origin) * curved
     if np.abs(travel).max() < 15:
         return None
@@ -88,7 +88,7 @@ def _escaped(density: Density, found: Optimum, free: np.ndarray) -> Optimum:
     j, way = found.peak.escape
     u = found.u.copy()
     grain = density.grain(u)[j]
-    travel = u - density.inside(density.target.starts[0])
+    travel = u - density.origin
     u[j] -= way * (np.log(grain / 3e-5) if grain > 1e-4 else max(16, abs(travel[j]) - 40))
     rest = optimise(density, u, free[free != j])
     if rest.failure:

@@ -37,8 +37,8 @@ class _Tethered(Density):
 def _restart(found: Found) -> tuple[np.ndarray, np.ndarray]:
     """Where profiles start, with what has run to an edge brought back, and what they may move."""
     density, best = found.density, found.best
-    u = np.where(best.runs != 0, density.inside(density.target.starts[0]), best.u)
-    return u, np.flatnonzero(density.free & ~density.target.latent)
+    u = np.where(best.runs != 0, density.origin, best.u)
+    return u, density.searched
 
 
 def held(found: Found, j: int) -> Callable[[float], float]:

@@ -110,7 +110,7 @@ def search(
     scatter: bool = True,
 ) -> Found:
     """The best optimum from these starts (the kernel's inputs). `quick` goes straight to Newton."""
-    free = np.flatnonzero(density.free & ~density.target.latent)
+    free = density.searched
     start = feasible(density, density.inside(starts[0]), free)
     tries = [optimise(density, start, free, frame)] if quick or not len(free) else []
     if (not tries or tries[0].failure) and np.isfinite(density.values(start[None])[0]):
