@@ -34,8 +34,10 @@ def _prior_numbers(x: Parameter) -> dict[str, np.ndarray]:
     if len(x.pieces) > 1:
         entries = [i for _, at in x.pieces for i in at]
         numbers[f"{x.name}_order"] = np.argsort(entries)
-        if x.anchor is not None:
-            numbers[f"{x.name}_anchor"] = x.anchor[entries[:-1]]
+        if x.anchor is not None and (at := x.anchored):
+            numbers[f"{x.name}_anchor"] = x.anchor[at][:, entries[: -len(at)]]
+            if len(at) > 1:
+                numbers[f"{x.name}_mixing"] = np.eye(len(at)) + x.anchor[at][:, at]
     return numbers
 
 
@@ -47,8 +49,11 @@ def _prior(x: Parameter, number: Callable[[str], Any], cut: bool) -> Any:
     for name, at in x.pieces:
         prior = x.prior[at[0] if at else 0]
         numbers = [number(key) for key in names if key.startswith(f"{name}_prior_")]
-        if x.anchor is not None and name == x.pieces[-1][0]:
-            numbers[0] = numbers[0] - (number(f"{x.name}_anchor") * pt.concatenate(parts)).sum()
+        if at and at == x.anchored:
+            numbers[0] = numbers[0] - (number(f"{x.name}_anchor") * pt.concatenate(parts)).sum(1)
+            if len(at) > 1:
+                parts.append(_mixed_normal(name, *numbers, mixing=number(f"{x.name}_mixing")))
+                continue
         size = (len(at),) if x.coords and x.kind != "simplex" else None
         rv = prior.variable(numbers, size if cut or not numbers else None)
         options: dict[str, Any] = {"dims": dims if name == x.name else None}
@@ -67,6 +72,26 @@ def _prior(x: Parameter, number: Callable[[str], Any], cut: bool) -> Any:
     if len(parts) == 1:
         return parts[0]
     return pm.Deterministic(x.name, pt.concatenate(parts)[number(f"{x.name}_order")], dims=dims)
+
+
+def _mixed_normal(name: str, *moments: Any, mixing: Any) -> Any:
+    """A vector v with mixing @ v ~ Normal(*moments), where the mixing has determinant one.
+
+    `pm.MvNormal` would square the mixing, which for a polynomial in years leaves no digits.
+    """
+
+    def logp(value: Any, mean: Any, sd: Any, mixing: Any) -> Any:
+        return pm.logp(pm.Normal.dist(mean, sd), (mixing * value[..., None, :]).sum(-1)).sum(-1)
+
+    def middle(rv: Any, size: Any, mean: Any, sd: Any, mixing: Any) -> Any:
+        return pt.linalg.solve(mixing, mean, b_ndim=1) + pt.zeros_like(rv)
+
+    def random(mean: Any, sd: Any, mixing: Any, rng: Any, size: Any) -> np.ndarray:
+        values = rng.normal(mean, sd, (*size, mean.shape[-1]) if size else None)
+        return np.linalg.solve(mixing, values[..., None])[..., 0]
+
+    parts = {"logp": logp, "random": random, "support_point": middle}
+    return pm.CustomDist(name, *moments, mixing, **parts, signature="(n),(n),(n,n)->(n)")
 
 
 def _cut(
@@ -113,7 +138,7 @@ def flattened(x: Parameter) -> Parameter:
     """The parameter under a flat prior on its natural range."""
     flat = Prior("Flat", (), "Flat").within(x.lower, x.upper)
     flat = dirichlet(np.ones(len(x.labels)), "Flat") if x.kind == "simplex" else flat
-    return replace(x, prior=[flat] * len(x.labels), anchor=None)
+    return replace(x, prior=[flat] * len(x.labels), tiers=None, anchor=None)
 
 
 def _inputs(x: Parameter, values: Any) -> np.ndarray:
@@ -133,8 +158,10 @@ def _centre(x: Parameter) -> np.ndarray:
     for _, at in x.pieces:
         priors = [x.prior[i] for i in at]
         centre[at] = priors[0].centre if at and priors[0].joint else [p.centre for p in priors]
-    if x.anchor is not None:
-        centre[0] -= x.anchor[1:] @ centre[1:]
+    if x.tiers is not None:
+        wanted = centre.copy()
+        for _ in range(x.tiers.max()):  # each pass settles one more tier
+            centre += wanted - x.under_prior(centre)
     return np.array(x.start) if x.kind == "ordered" else centre
 
 
@@ -154,7 +181,7 @@ def _program(model: Any, parameters: Sequence[Parameter], rows: Rows) -> Program
         for x in parameters
         for name, at in x.pieces
     )
-    anchors = tuple(x.anchor is None for x in parameters)
+    anchors = tuple(min(len(x.anchored), 2) for x in parameters)
     layout = tuple((name, x.dtype.str, x.ndim) for name, x in rows.arrays.items())
     # `declare` may branch on any argument, but for a constant's value and the formula.
     options = {
@@ -216,6 +243,7 @@ def target_of(model: Any, parameters: Sequence[Parameter], rows: Rows, **more: A
         proper=all(prior.proper for x in parameters for prior in x.prior),
         log_mass=None if any(x.kind == "ordered" for x in parameters) else log_mass,
         extra_starts=model.extra_starts,
+        unimodal=model.unimodal(rows, parameters),
         spikes=model.spikes,
         **more,
     )

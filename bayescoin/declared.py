@@ -17,6 +17,7 @@ from bayescoin.errors import InputError, listed
 from bayescoin.inputs import tables
 from bayescoin.inputs.encoding import Encoding
 from bayescoin.inputs.parameters import Parameter, describe, resolve
+from bayescoin.inputs.priors import Prior
 from bayescoin.inputs.rows import Rows
 from bayescoin.problem import Cut, Heading, Problem
 
@@ -81,6 +82,8 @@ class Declared(Problem):
 
     @cached_property
     def parameters(self) -> list[Parameter]:
+        for name, values in (self.rows.arrays | self.model.constants()).items():
+            tables.require_size({"y": "the response", "X": "a term"}.get(name, name), values)
         return resolve(
             self.model.parameters(self.rows, self.encoding), self.model.priors, self.held
         )
@@ -99,11 +102,22 @@ class Declared(Problem):
         return Heading(self.model.title, describe(self.parameters), self.used, self.dropped, words)
 
     @cached_property
+    def _priors(self) -> dict[str, Prior]:
+        return dict(pair for x in self.parameters for pair in zip(x.labels, x.prior, strict=True))
+
+    @property
+    def default_priors(self) -> list[str]:
+        return [label for label, prior in self._priors.items() if prior.origin != "given"]
+
+    @property
+    def scaled_priors(self) -> list[str]:
+        return [label for label, prior in self._priors.items() if prior.origin == "scaled"]
+
+    @cached_property
     def no_evidence(self) -> str:  # type: ignore[override]
-        pairs = [pair for x in self.parameters for pair in zip(x.labels, x.prior, strict=True)]
-        if names := [label for label, prior in pairs if not prior.proper]:
+        if names := [label for label, prior in self._priors.items() if not prior.proper]:
             return f"the prior on {listed(names)} is improper"
-        if names := [label for label, prior in pairs if prior.origin == "scaled"]:
+        if names := self.scaled_priors:
             return (
                 f"the default prior on {listed(names)} is scaled to the data, which counts them"
                 " twice"
@@ -250,8 +264,8 @@ class Declared(Problem):
         priors = {x.name: x.prior for x in self.parameters}
         return self.model.conjugate(self.rows, priors, mode) if mode.status != "failed" else None
 
-    def tests(self, null: float) -> dict[str, float]:
-        return self.model.tests(self.rows, null)
+    def tests(self, mle: Verdict, label: int, null: float) -> dict[str, float]:
+        return self.model.tests(self.rows, mle, label, null)
 
     def details(self, values: np.ndarray) -> dict[str, Any]:
         return self.model.details(self, {k: x[0] for k, x in self.variables(values[None]).items()})

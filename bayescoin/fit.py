@@ -23,9 +23,10 @@ from bayescoin.analysis.conjugate import Exact
 from bayescoin.analysis.findings import UNTRUSTWORTHY, Finding, findings_of
 from bayescoin.engine import profile
 from bayescoin.engine.estimate import Estimate, Verdict
-from bayescoin.engine.posterior import Posterior, draw
+from bayescoin.engine.points import checked
+from bayescoin.engine.posterior import PROB, Posterior
 from bayescoin.engine.sampler import Settings
-from bayescoin.errors import InputError, check_probability, unknown, warn
+from bayescoin.errors import LOCK, InputError, check_probability, unknown, warn
 from bayescoin.output import text
 from bayescoin.output.view import View, need_draws, need_model
 from bayescoin.problem import Heading, Problem
@@ -35,13 +36,7 @@ def fitted(
     problem: Problem, settings: Settings, progress: bool | None, quick: bool = False
 ) -> "Fit":
     settings.check_size(len(problem.labels))
-    mle = problem.maximum(0.0, quick)
-    mode = problem.maximum(1.0, quick, mle)
-    drawn = (
-        ("not_sampled", problem.obstacle)
-        if problem.obstacle
-        else draw(problem.target, mode.found, settings, progress)
-    )
+    mle, mode, drawn = problem.answers(problem.maxima(quick), settings, progress)
     findings = findings_of(problem, problem.heading.dropped, mle, mode, drawn, problem.exact(mode))
     posterior = drawn if isinstance(drawn, Posterior) else None
     fit = Fit(
@@ -86,7 +81,9 @@ class Fit:
 
     def _verdict(self, prior: float) -> Verdict:
         if prior not in self._verdicts:
-            self._verdicts[prior] = self._problem.maximum(prior)
+            for power, verdict in zip((0.0, 1.0), self._problem.maxima(), strict=True):
+                draws = self._posterior
+                self._verdicts[power] = checked(verdict, draws.seen) if draws else verdict
         return self._verdicts[prior]
 
     @cached_property
@@ -113,7 +110,7 @@ class Fit:
     def _view(self) -> View:
         return View(
             self._heading, self.compare(), self.mle, self.map, self.findings, self._settings,
-            self._posterior, self._source, self._verdict, self._versions,
+            self._posterior, self._source, self._verdict, self._versions, lambda: self._exact,
         )  # fmt: skip
 
     @property
@@ -143,10 +140,12 @@ class Fit:
         return pd.DataFrame(table, self.map.values.index.copy(), comparison.COLUMNS)
 
     def summary(self, **options: Any) -> pd.DataFrame:
-        """ArviZ's own table."""
+        """ArviZ's own table, with the default interval and the diagnostics of `compare`."""
         import arviz
 
-        with np.errstate(all="ignore"):
+        # ArviZ takes its tail ESS from this setting alone, whatever `ci_prob` it is given.
+        defaults = arviz.rc_context({"stats.ci_prob": PROB, "stats.ci_kind": "eti"})
+        with LOCK, defaults, np.errstate(all="ignore"):
             return arviz.summary(self.to_arviz(), **options)
 
     def to_arviz(self, *groups: str) -> Any:
@@ -212,8 +211,8 @@ class Fit:
             self._problem, self._verdict(0.0), self._verdict(1.0), self._posterior
         )
 
-    def plot(self, kind: str = "overview", parameters: Any = None) -> Any:
-        """A Matplotlib figure."""
+    def plot(self, kind: str = "overview", parameters: Any = None, *, ax: Any = None) -> Any:
+        """A Matplotlib figure. A plot of one panel can be drawn on your own `ax`."""
         from bayescoin.output import plots
 
         extra = {
@@ -222,7 +221,8 @@ class Fit:
                 self._problem, None, self._settings.seed
             ),
         }
-        return plots.plot(self._view(), kind, parameters, extra[kind]() if kind in extra else None)
+        table = extra[kind]() if kind in extra else None
+        return plots.plot(self._view(), kind, parameters, table, ax)
 
     def report(self, path: str | os.PathLike) -> None:
         """Write one self-contained HTML page."""

@@ -28,7 +28,7 @@ __all__ = ["Model", "Parameter", "Rows"]
 class Model:
     """Subclass it with `parameters` and `declare`; the other methods have working defaults."""
 
-    extra_starts = 3  # seeded starts besides the first; 0 where the likelihood has one maximum
+    extra_starts = 3  # the fewest further climbs; 0 where the likelihood has one maximum
     spikes = False  # whether the density has unbounded peaks that are never the answer
     compress: Any = None  # a method Rows -> Rows that keeps the likelihood
     marginal: Any = None  # a method like `declare`, with the latent variables integrated out
@@ -216,6 +216,10 @@ class Model:
         """Starting points, each as changes to the parameters' own starts."""
         return [{}]
 
+    def unimodal(self, rows: Rows, parameters: Sequence[Parameter]) -> bool:
+        """Whether the posterior provably has one mode, so that no other need be looked for."""
+        return False
+
     def conjugate(self, rows: Rows, priors: dict[str, list[Prior]], mode: Verdict) -> Exact | None:
         return None
 
@@ -223,7 +227,7 @@ class Model:
         """What each row adds to the two shapes of a Beta prior, if that is all that it does."""
         return None
 
-    def tests(self, rows: Rows, null: float) -> dict[str, float]:
+    def tests(self, rows: Rows, mle: Verdict, label: int, null: float) -> dict[str, float]:
         """Classical tests that replace or add to Wald's."""
         return {}
 

@@ -125,6 +125,7 @@ class Own(Problem):
                 raise InputError(
                     f"The data of {name!r} hold {value[~np.isfinite(value)][0]}. Remove that row."
                 )
+            tables.require_size(repr(name), value.ravel())
         if roles.discrete:
             self.obstacle = (
                 f"{listed(roles.discrete)} is discrete, and neither the optimiser nor NUTS can move"
@@ -163,9 +164,7 @@ class Own(Problem):
     @cached_property
     def target(self) -> Target:  # type: ignore[override]
         with graphs.BUILDING:
-            return variants.target_of(
-                self.roles, self.blocks, sum(x.size for x in self.responses.values())
-            )
+            return variants.target_of(self.roles, self.blocks)
 
     def _copy(self) -> Any:
         """The model with the data that it was fitted on."""
@@ -304,7 +303,6 @@ class Own(Problem):
                     base.target,
                     values={**base.target.values, **new},
                     starts=self.target.starts,
-                    extra_starts=0,
                 )
                 yield replica
 

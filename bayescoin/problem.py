@@ -9,8 +9,10 @@ import numpy as np
 
 from bayescoin.analysis.conjugate import Exact
 from bayescoin.engine.estimate import Estimate, Verdict, as_estimate, failed
-from bayescoin.engine.points import maximise
+from bayescoin.engine.points import checked, maximise
+from bayescoin.engine.posterior import Posterior, draw
 from bayescoin.engine.profile import intervals
+from bayescoin.engine.sampler import Settings
 from bayescoin.engine.target import Block, Target, split
 
 
@@ -33,6 +35,7 @@ class Cut(NamedTuple):
     x: Any
     y: Any
     scatter: bool  # whether a band for new rows means anything
+    held: str  # the values of the other predictors, in words
 
 
 class Problem(ABC):
@@ -45,6 +48,16 @@ class Problem(ABC):
     @property
     def labels(self) -> list[str]:
         return [label for block in self.blocks for label in block.labels]
+
+    @property
+    def default_priors(self) -> list[str]:
+        """The labels whose priors the user did not choose."""
+        return []
+
+    @property
+    def scaled_priors(self) -> list[str]:
+        """Those of them that were scaled to the data."""
+        return []
 
     @property
     @abstractmethod
@@ -82,6 +95,30 @@ class Problem(ABC):
             return failed(len(self.labels), self.obstacle)
         return maximise(self.target, prior, quick, near)
 
+    def maxima(self, quick: bool = False) -> tuple[Verdict, Verdict]:
+        """The MLE and the MAP, neither of which the other's point can beat."""
+        mle = self.maximum(0.0, quick)
+        mode = self.maximum(1.0, quick, mle)
+        return checked(mle, [mode.found.inputs()[None]]) if mode.found else mle, mode
+
+    def answers(
+        self,
+        maxima: tuple[Verdict, Verdict],
+        settings: Settings,
+        progress: bool | None = False,
+        cores: int | None = None,
+    ) -> tuple[Verdict, Verdict, Posterior | tuple[str, str]]:
+        """The maxima, which no draw beats, and the posterior or the reason why there is none."""
+        mle, mode = maxima
+        if self.obstacle:
+            return mle, mode, ("not_sampled", self.obstacle)
+        drawn = draw(self.target, mode.found, settings, progress, cores)
+        if isinstance(drawn, Posterior):
+            mle, better = (checked(verdict, drawn.seen) for verdict in maxima)
+            if better is not mode:  # the draws began from a lesser mode
+                mode, drawn = better, draw(self.target, better.found, settings, progress, cores)
+        return mle, mode, drawn
+
     def estimate(self, verdict: Verdict) -> Estimate:
         return as_estimate(verdict, self.labels, lambda prob: intervals(verdict, prob))
 
@@ -115,7 +152,7 @@ class Problem(ABC):
     def exact(self, mode: Verdict) -> Exact | None:
         return None
 
-    def tests(self, null: float) -> dict[str, float]:
+    def tests(self, mle: Verdict, label: int, null: float) -> dict[str, float]:
         return {}
 
     def details(self, values: np.ndarray) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from bayescoin.analysis import comparison
 from bayescoin.analysis.conjugate import Exact, beta_mode
 from bayescoin.analysis.findings import findings_of, in_conflict
 from bayescoin.engine.estimate import Verdict
-from bayescoin.engine.posterior import Posterior, draw
+from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.profile import profile_at
 from bayescoin.engine.sampler import Settings, progress_bar, settings_of
 from bayescoin.errors import InputError, check_count, check_probability, listed, unknown
@@ -41,19 +41,14 @@ def solve(
     problem: Problem, settings: Settings | None, prob: float = 0.95
 ) -> tuple[Solved, Verdict, Verdict]:
     """Straight to Newton, and to the closed form where there is one. No settings: no posterior."""
-    mle = problem.maximum(0.0, True)
-    mode = problem.maximum(1.0, True, mle)
+    mle, mode = problem.maxima(quick=True)
     drawn: Any = None
     exact = problem.exact(mode) if settings else None
     if settings and not exact and not problem.obstacle:
         # The seed follows the data, not their place in the queue, and differs between data sets.
         salt = zlib.crc32(str([f"{x:.4g}" for x in (*mode.values[:50], *mode.se[:50])]).encode())
-        drawn = draw(
-            problem.target,
-            mode.found,
-            replace(settings, seed=settings.seed * 2**32 + salt),
-            cores=1,
-        )
+        settings = replace(settings, seed=settings.seed * 2**32 + salt)
+        mle, mode, drawn = problem.answers((mle, mode), settings, cores=1)
     codes = [finding.code for finding in findings_of(problem, 0, mle, mode, drawn, brief=True)]
     summary = exact or comparison.of_draws(drawn if isinstance(drawn, Posterior) else None, prob)
     points = np.array([mle.values, mle.se, mode.values, mode.se]).T

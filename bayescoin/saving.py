@@ -25,6 +25,8 @@ from bayescoin.output import store
 from bayescoin.output.view import View
 from bayescoin.problem import Heading, Problem
 
+PROBLEM_ARRAYS = ("table", "weights", "rows_", "anchor_")
+
 
 def _built_in(name: str) -> Any:
     return (
@@ -64,7 +66,6 @@ def _problem_record(problem: Declared) -> tuple[dict[str, Any], dict[str, np.nda
                 "name": x.name,
                 "coords": x.coords,
                 "kind": x.kind,
-                "anchor": x.anchor,
                 "priors": [
                     None if prior.origin == "given" else _prior_record(prior) for prior in x.prior
                 ],
@@ -78,6 +79,7 @@ def _problem_record(problem: Declared) -> tuple[dict[str, Any], dict[str, np.nda
     arrays = {f"rows_{name}": x for name, x in problem.rows.arrays.items()} | {
         "weights": problem.rows.weights
     }
+    arrays |= {f"anchor_{x.name}": x.anchor for x in problem.parameters if x.anchor is not None}
     if problem.table is not None:
         mixed = [
             name
@@ -144,7 +146,7 @@ def _declared(
             None,
             coords=x["coords"],
             kind=x["kind"],
-            anchor=None if x["anchor"] is None else np.array(x["anchor"]),
+            anchor=arrays.get(f"anchor_{x['name']}"),
         )
         for x in record["defaults"]
     ]
@@ -220,6 +222,6 @@ def restored(path: str | os.PathLike, model: Any, data: Any, intervals: Callable
     if problem is None and "problem" in record:  # keep the data, should this fit be saved again
         stored = (
             record["problem"],
-            {k: x for k, x in arrays.items() if k in ("table", "weights") or k.startswith("rows_")},
+            {k: x for k, x in arrays.items() if k.startswith(PROBLEM_ARRAYS)},
         )
     return *parts, heading, settings, posterior, problem, {}, record["versions"], stored

@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 
 from bayescoin.analysis.conjugate import Exact
+from bayescoin.analysis.unimodal import log_concave
 from bayescoin.errors import check_count
 from bayescoin.inputs import flips
 from bayescoin.inputs.priors import beta
@@ -46,6 +47,9 @@ class Coin(Model):
         both = {"flips": np.array([1, 1]), "y": np.array([1, 0])}
         return Rows(both, counts, constant).take(counts > 0)
 
+    def unimodal(self, rows: Rows, parameters: Any) -> bool:
+        return log_concave(parameters)
+
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
         if not (shapes := priors["theta"][0].beta_shapes):
             return None
@@ -57,7 +61,7 @@ class Coin(Model):
     def beta_counts(self, arrays: dict[str, np.ndarray]) -> np.ndarray:
         return np.column_stack([arrays["y"], arrays["flips"] - arrays["y"]])
 
-    def tests(self, rows: Rows, null: float) -> dict[str, float]:
+    def tests(self, rows: Rows, mle: Any, label: int, null: float) -> dict[str, float]:
         from scipy.stats import binomtest
 
         heads, n = int(_tally(rows)[0]), int(rows.count)

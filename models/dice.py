@@ -9,6 +9,7 @@ import pymc as pm
 from scipy.special import gammaln
 
 from bayescoin.analysis.conjugate import Exact
+from bayescoin.analysis.unimodal import log_concave
 from bayescoin.errors import InputError, check_count
 from bayescoin.inputs import encoding as levels
 from bayescoin.inputs import tables
@@ -63,6 +64,9 @@ class Dice(Model):
         if y.ndim == 2:
             constant += rows.weights @ (gammaln(y.sum(axis=1) + 1) - gammaln(y + 1).sum(axis=1))
         return Rows({"y": np.arange(len(counts))}, counts, constant).take(counts > 0)
+
+    def unimodal(self, rows: Rows, parameters: Any) -> bool:
+        return log_concave(parameters)
 
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact:
         before = np.array(priors["p"][0].numbers[0])

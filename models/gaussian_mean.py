@@ -7,6 +7,8 @@ import numpy as np
 import pymc as pm
 
 from bayescoin.analysis.conjugate import Exact, gaussian
+from bayescoin.analysis.hypotheses import normal_tests
+from bayescoin.analysis.unimodal import normal_model
 from bayescoin.inputs.parameters import known_scale, noise, unit
 from bayescoin.inputs.priors import normal
 from bayescoin.inputs.rows import three_points
@@ -44,6 +46,12 @@ class GaussianMean(Model):
 
     def compress(self, rows: Rows) -> Rows:
         return three_points(rows)
+
+    def unimodal(self, rows: Rows, parameters: Any) -> bool:
+        return normal_model(rows.count, parameters)
+
+    def tests(self, rows: Rows, mle: Any, label: int, null: float) -> dict[str, float]:
+        return {} if self.sigma else normal_tests(rows.count, mle, label, null)
 
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
         exact = gaussian(priors, mode)

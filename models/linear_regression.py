@@ -9,6 +9,8 @@ import pymc as pm
 from bayescoin.models.regression import Regression
 
 from bayescoin.analysis.conjugate import Exact, gaussian
+from bayescoin.analysis.hypotheses import normal_tests
+from bayescoin.analysis.unimodal import normal_model
 from bayescoin.inputs import tables
 from bayescoin.inputs.parameters import known_scale, noise, unit
 from bayescoin.inputs.rows import least_squares, triangular
@@ -44,6 +46,12 @@ class LinearRegression(Regression):
 
     def compress(self, rows: Rows) -> Rows:
         return triangular(rows, self.formula.intercept)
+
+    def unimodal(self, rows: Rows, parameters: Any) -> bool:
+        return normal_model(rows.count, parameters)
+
+    def tests(self, rows: Rows, mle: Any, label: int, null: float) -> dict[str, float]:
+        return {} if self.sigma else normal_tests(rows.count, mle, label, null)
 
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
         return gaussian(priors, mode)

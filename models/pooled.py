@@ -21,8 +21,6 @@ MOST_GROUPS = 50_000
 
 
 class Pooled(Model):
-    extra_starts = 0
-
     def __init__(
         self, column: str, extra: str | None, group: str | None, priors: Mapping[str, Any] | None
     ) -> None:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescoin.errors import InputError
+from bayescoin.analysis.unimodal import log_concave
+from bayescoin.errors import InputError, listed
 from bayescoin.inputs import tables
 from bayescoin.inputs.encoding import Encoding
 from bayescoin.inputs.formulas import Formula, has_dot
+from bayescoin.inputs.parameters import unit
 from bayescoin.inputs.priors import normal
-from bayescoin.inputs.rows import distinct
+from bayescoin.inputs.rows import distinct, residual_spreads
 from bayescoin.model import Model, Parameter, Rows
 from bayescoin.problem import Cut
 
@@ -52,25 +54,22 @@ class Regression(Model):
         self, rows: Rows, encoding: Encoding, centre: float, scale: float, start: Any
     ) -> Parameter:
         """`beta`, with priors for a linear predictor near `centre` that varies by about `scale`."""
-        X, intercept = rows["X"], self.formula.intercept
-        means, spreads = (
-            rows.moments(X, X[:, 0])
-            if intercept
-            else (None, np.sqrt(rows.weights @ X**2 / rows.count))
-        )
-        if means is not None:
-            spreads = np.where(spreads > 1e-14 * np.abs(means), spreads, np.abs(means))
-        priors = [normal(0.0, 2.5 * scale / (spread or 1.0)) for spread in spreads.tolist()]
-        if intercept:
+        names, terms, tiers = self.formula.layout(encoding)
+        spreads, anchor = residual_spreads(rows, tiers)
+        # A column with nothing left of it borrows from the other columns of its term.
+        for j in np.flatnonzero(spreads == 0):
+            alike = spreads[(terms == terms[j]) & (tiers == tiers[j])].max()
+            spreads[j] = unit(alike, np.sqrt(rows.weights @ rows["X"][:, j] ** 2 / rows.count))
+        priors = [normal(0.0, 2.5 * scale / spread) for spread in spreads.tolist()]
+        if self.formula.intercept:
             priors[0] = normal(centre, 2.5 * scale)
+        coords = {"term": names}
         return Parameter(
-            "beta",
-            priors,
-            start,
-            coords={"term": self.formula.names(encoding)},
-            kind="terms",
-            anchor=means,
+            "beta", priors, start, coords=coords, kind="terms", tiers=tiers, anchor=anchor
         )
+
+    def unimodal(self, rows: Rows, parameters: Any) -> bool:
+        return log_concave(parameters)
 
     def compress(self, rows: Rows) -> Rows:
         return distinct(rows)
@@ -101,24 +100,19 @@ class Regression(Model):
         ).reset_index(drop=True)
         y = (y / table[self.extra[0]]).rename(f"{y.name} / {self.extra[0]}") if self.extra else y
         split = next((name for name in factors if table[name].nunique() <= 6), None)
+        others = [name for name in self.formula.predictors if name not in (numeric[0], split)]
+        held = {
+            name: table[name].mean() if name in numeric else table[name].value_counts().index[0]
+            for name in others
+        }
+        words = listed(f"{k} = {x:.4g}" if k in numeric else f"{k} = {x}" for k, x in held.items())
         cuts = []
         for level, part in table.groupby(split, observed=True) if split else [(None, table)]:
-            x = part[numeric[0]]
-            held = {name: part[name].mean() for name in numeric} | {
-                name: part[name].value_counts().index[0] for name in factors
-            }
-            grid = pd.DataFrame(
-                held | dict.fromkeys(self.extra, 1) | {x.name: np.linspace(x.min(), x.max(), 40)}
-            )
-            cuts.append(
-                Cut(
-                    f"{split} = {level}" if split else "",
-                    grid,
-                    x,
-                    y[part.index],
-                    "sigma" in self.reserved,
-                )
-            )
+            x, own = part[numeric[0]], {split: level} if split else {}
+            along = {x.name: np.linspace(x.min(), x.max(), 40)}
+            grid = pd.DataFrame(held | dict.fromkeys(self.extra, 1) | own | along)
+            title = f"{split} = {level}" if split else ""
+            cuts.append(Cut(title, grid, x, y[part.index], "sigma" in self.reserved, words))
         return cuts
 
     def columns(self, available: list[str]) -> list[str]:

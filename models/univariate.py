@@ -9,6 +9,8 @@ import pandas as pd
 import pymc as pm
 
 from bayescoin.analysis.conjugate import Exact
+from bayescoin.analysis.hypotheses import normal_tests
+from bayescoin.analysis.unimodal import log_concave, normal_model
 from bayescoin.errors import unknown
 from bayescoin.inputs import tables
 from bayescoin.inputs.parameters import noise, unit
@@ -82,6 +84,14 @@ class Univariate(Model):
         shortfall = min(2 * float(rows.moments(np.log(y / mean))[0]), 0.0)
         high = 1 + np.sqrt(-np.expm1(shortfall))
         return Rows({"y": mean * np.array([high, np.exp(shortfall) / high])}, np.full(2, count / 2))
+
+    def unimodal(self, rows: Rows, parameters: Any) -> bool:
+        if self.family == "LogNormal":
+            return normal_model(rows.count, parameters)
+        return self.family in ("Exponential", "Poisson", "Gamma") and log_concave(parameters)
+
+    def tests(self, rows: Rows, mle: Any, label: int, null: float) -> dict[str, float]:
+        return normal_tests(rows.count, mle, label, null) if self.family == "LogNormal" else {}
 
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
         if self.family not in ("Exponential", "Poisson"):

@@ -18,6 +18,13 @@ def near(expected, decimals=6):
     return pytest.approx(expected, abs=0.51 * 10.0**-decimals, nan_ok=True)
 
 
+def seeds(quick, slow):
+    return [
+        *range(quick),
+        *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, slow)),
+    ]
+
+
 def codes(fit):
     return {finding.code for finding in fit.findings}
 

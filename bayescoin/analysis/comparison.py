@@ -3,8 +3,7 @@
 import numpy as np
 
 from bayescoin.analysis.conjugate import Exact
-from bayescoin.engine.diagnostics import DIAGNOSTICS
-from bayescoin.engine.posterior import Posterior
+from bayescoin.engine.posterior import DIAGNOSTICS, Posterior
 from bayescoin.startup import array_stats
 
 COLUMNS = ["mle", "mle_se", "map", "map_se", "mean", "sd", "median", "lower", "upper"]

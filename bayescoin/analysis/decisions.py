@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from bayescoin.errors import InputError, unknown
+from bayescoin.errors import InputError, hushed, unknown
 from bayescoin.startup import array_stats
 
 
@@ -58,7 +58,11 @@ def smoothed(draws: np.ndarray, width: float = 1.3) -> tuple[np.ndarray, np.ndar
     scale = high - low or np.ptp(draws)
     z = (draws - middle) / scale
     kept = z[np.abs(z) < 4] if high > low else z
-    grid, heights, _ = array_stats().kde(kept, bw="silverman", bw_fct=width)
+    stats = array_stats()
+    # Silverman's rule is smooth, but would run separate modes together; Sheather and Jones's not.
+    with hushed(), np.errstate(all="ignore"):
+        apart = stats.bw_isj(kept) < stats.bw_silverman(kept) / 4
+    grid, heights, _ = stats.kde(kept, bw="isj" if apart else "silverman", bw_fct=width)
     return middle + scale * grid, heights / scale * len(kept) / len(z)
 
 

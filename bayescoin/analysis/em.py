@@ -4,8 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayescoin.engine.search import FEW_VALUES, NARROW
+
 STARTS, KEPT, STEPS = 12, 3, 400
 MOST_VALUES = 2000  # more are pooled into this many bins: EM only proposes, and the engine finishes
+SEGMENT_BINS = 200  # the best cut into segments costs their number squared
+
+Start = tuple[np.ndarray, np.ndarray, np.ndarray]  # weights, means and sds
 
 
 class Run(NamedTuple):
@@ -28,8 +33,8 @@ def memberships(
 
 
 @np.errstate(all="ignore")
-def _run(y: np.ndarray, weights: np.ndarray, mu: np.ndarray, sd: float, shared: bool) -> Run | None:
-    w, sigma, trace = np.full(len(mu), 1 / len(mu)), np.full(len(mu), sd), [-np.inf]
+def _run(y: np.ndarray, weights: np.ndarray, start: Start, shared: bool) -> Run | None:
+    (w, mu, sigma), trace = start, [-np.inf]
     for _ in range(STEPS):
         shares, logs = memberships(y, w, mu, sigma)
         trace.append(float(weights @ logs))
@@ -42,10 +47,14 @@ def _run(y: np.ndarray, weights: np.ndarray, mu: np.ndarray, sd: float, shared: 
         sigma = np.sqrt(
             np.full(len(mu), squares.sum() / counts.sum()) if shared else squares / counts
         )
-        if not sigma.min() > 1e-9 * sd:
+        if not sigma.min() > 1e-9 * start[2].max():
             return None
     # A component on two or three values that happen to lie close has collapsed in all but name.
-    if not shared and w[sigma.argmin()] * weights.sum() < 5 and sigma.min() < 0.05 * sigma.max():
+    if (
+        not shared
+        and w[sigma.argmin()] * weights.sum() < FEW_VALUES
+        and sigma.min() < NARROW * sigma.max()
+    ):
         return None
     order = np.argsort(mu)
     return Run(
@@ -53,19 +62,42 @@ def _run(y: np.ndarray, weights: np.ndarray, mu: np.ndarray, sd: float, shared: 
     )
 
 
+def _bins(y: np.ndarray, count: int) -> np.ndarray:
+    """A bin for each sorted value, fine both where they crowd and where they are sparse."""
+    even = np.arange(len(y)) * count // len(y)
+    return np.unique(even + np.floor((y - y[0]) / np.ptp(y) * count), return_inverse=True)[1]
+
+
+@np.errstate(all="ignore")
+def _segments(y: np.ndarray, weights: np.ndarray, k: int) -> list[Start]:
+    """The likeliest cut of the sorted values into k normal groups, by dynamic programming.
+
+    Random starts seldom give a small, far group a component of its own. This one does.
+    """
+    cell, middle = _bins(y, SEGMENT_BINS), np.median(y)
+    sums = [np.cumsum([0, *np.bincount(cell, weights * (y - middle) ** p)]) for p in range(3)]
+    n, first, second = (total - total[:, None] for total in sums)  # from bin i up to bin j
+    mean, sd = first / n, np.sqrt(second / n - (first / n) ** 2)
+    fit = np.where((n >= FEW_VALUES) & (sd > 1e-6 * np.ptp(y)), n * np.log(n / sd), -np.inf)
+    best, starts = fit[0], []
+    for _ in range(k - 1):
+        starts.append((best[:, None] + fit).argmax(axis=0))
+        best = (best[:, None] + fit).max(axis=0)
+    cuts = [len(best) - 1]
+    for start in reversed(starts):
+        cuts.insert(0, start[cuts[0]])
+    at = [0, *cuts[:-1]], cuts
+    return [(n[at] / weights.sum(), middle + mean[at], sd[at])] if best[-1] > -np.inf else []
+
+
 def runs(y: np.ndarray, weights: np.ndarray, k: int, shared: bool) -> list[Run]:
     """The best different ends of EM that have no collapsed component, best first."""
     order = np.argsort(y)
     y, weights = y[order], weights[order]
     if len(y) > MOST_VALUES:
-        even = np.arange(len(y)) * MOST_VALUES // len(y)
-        cell = np.unique(
-            even + np.floor((y - y[0]) / np.ptp(y) * MOST_VALUES), return_inverse=True
-        )[1]
-        y, weights = (
-            np.bincount(cell, weights * y) / np.bincount(cell, weights),
-            np.bincount(cell, weights),
-        )
+        cell = _bins(y, MOST_VALUES)
+        totals = np.bincount(cell, weights)
+        y, weights = np.bincount(cell, weights * y) / totals, totals
     rng, share = np.random.default_rng(0), weights / weights.sum()
     sd = float(np.sqrt(share @ (y - share @ y) ** 2))
     starts = [np.interp((np.arange(k) + 0.5) / k, np.cumsum(share) - share / 2, y)]
@@ -77,7 +109,8 @@ def runs(y: np.ndarray, weights: np.ndarray, k: int, shared: bool) -> list[Run]:
             )
             chosen.append(rng.choice(y, p=chance / chance.sum()))
         starts.append(np.array(chosen))
-    ends = [run for mu in starts if (run := _run(y, weights, mu, sd / k, shared))]
+    even = [(np.full(k, 1 / k), mu, np.full(k, sd / k)) for mu in starts]
+    ends = [run for x in even + _segments(y, weights, k) if (run := _run(y, weights, x, shared))]
     kept: list[Run] = []
     for run in sorted(ends, key=lambda run: -run.trace[-1]):
         if all(np.abs(run.values["mu"] - other.values["mu"]).max() > 0.05 * sd for other in kept):

@@ -10,7 +10,8 @@ from scipy.special import expit, gammaln, logsumexp
 from bayescoin.analysis.conjugate import Exact
 from bayescoin.engine.density import Density
 from bayescoin.engine.estimate import Verdict
-from bayescoin.engine.geometry import survey
+from bayescoin.engine.explore import distinct, explore
+from bayescoin.engine.geometry import Survey, survey
 from bayescoin.engine.newton import scales
 from bayescoin.engine.optimum import optimise
 from bayescoin.engine.posterior import Posterior
@@ -66,12 +67,18 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
     return Evidence(float(total + density.constant), float(np.sqrt(error)))
 
 
-def sampled(target: Target, likelihood: float, settings: Settings) -> Evidence:
-    """The log integral of prior × likelihood^power, from new draws. NaN if it is infinite."""
-    geometry = survey(target, None, likelihood)
-    if geometry.improper:
+def integral(land: Survey, inputs: np.ndarray | None, settings: Settings) -> Evidence:
+    """The log integral of a surveyed density, from its chains if there are any yet.
+
+    NaN if it is infinite, or has several modes whose masses are not known.
+    """
+    if land.modes and land.modes.reliable:
+        return Evidence(land.modes.log_mass, land.modes.error)
+    if land.modes or land.improper:
         return Evidence(np.nan, np.nan)
-    return bridge(geometry.density, sample(geometry, settings).inputs, settings.seed)
+    (geometry,) = land.geometries
+    inputs = sample(geometry, settings).inputs if inputs is None else inputs
+    return bridge(geometry.density, inputs, settings.seed)
 
 
 def prior_alone(target: Target) -> Target:
@@ -111,15 +118,21 @@ def evidence(
     target = problem.target
     if exact:
         return Evidence(float(_closed(target, mode, exact)), 0.0)
-    whole = bridge(Density(target, 1.0, True), posterior.inputs, settings.seed)
+    whole = integral(survey(target, mode.found), posterior.inputs, settings)
+    if np.isnan(whole.log):
+        raise InputError(
+            "The evidence is not given: the posterior has several modes, and the mass of each could"
+            " not be measured. Use priors or an ordering that leave one, or compare by LOO."
+        )
     mass = (
         Evidence(target.log_mass(), 0.0)
         if target.log_mass
-        else sampled(prior_alone(target), 0.0, settings)
+        else integral(survey(prior_alone(target), None, 0.0), None, settings)
     )
     if np.isnan(mass.log):
         raise InputError(
-            "The evidence has no meaning here: the prior is improper. Give proper priors."
+            "The evidence has no meaning here: the prior is improper, or its total is not known."
+            " Give proper priors."
         )
     return Evidence(whole.log - mass.log, float(np.hypot(whole.se, mass.se)))
 
@@ -143,12 +156,8 @@ def log_marginal(
     u = whole.inside(target.centre if inputs is None else np.median(inputs, axis=(0, 1)))
     if _independent(whole, u, j):
         return Density(pinned, 1.0, True, likelihood).values(u[None])[0] - _quadrature(whole, u, j)
-    total = (
-        sampled(target, likelihood, settings)
-        if inputs is None
-        else bridge(whole, inputs, settings.seed)
-    )
-    return sampled(pinned, likelihood, settings).log - total.log
+    total = integral(survey(target, None, likelihood), inputs, settings)
+    return integral(survey(pinned, None, likelihood), None, settings).log - total.log
 
 
 def _independent(density: Density, u: np.ndarray, j: int) -> bool:
@@ -161,14 +170,23 @@ def _independent(density: Density, u: np.ndarray, j: int) -> bool:
 
 
 def _quadrature(density: Density, u: np.ndarray, j: int) -> float:
-    """The log integral along one coordinate. NaN if its tails do not die away."""
-    free = np.array([j])
-    top = optimise(density, u, free)
+    """The log integral along one coordinate. NaN if its tails do not die away.
+
+    Each peak gets a grid that is fine near it, and a point counts less where the others' are fine.
+    """
+    target, alone = density.target, np.arange(density.size) == j
+    support = np.where(alone, target.support, density.constrain(u[None])[0][0])
+    line = Density(replace(target, support=support), 1.0, True, density.weights[0])
+    free, top = line.searched, optimise(line, u, line.searched)
     if not top.regular:
         return np.nan
-    t = np.linspace(-24, 24, 9601)
-    scale, points = scales(density, top.u, free)[j, 0], np.tile(top.u, (len(t), 1))
-    points[:, j] += scale * np.sinh(t)
-    near = np.abs(points[:, j] - top.u[j]) < (700 if density.bent[j] else np.inf)
-    terms = density.values(points[near]) + np.log(scale * np.cosh(t[near]) * (t[1] - t[0]))
+    others = [] if line.unimodal else explore(line, [top]).ends
+    peaks = distinct(line, [top, *(x for x in others if x.regular)])
+    centres = np.array([[x.u[j]] for x in peaks])
+    widths = np.array([scales(line, x.u, free)[j] for x in peaks])
+    t, step = np.linspace(-24, 24, 9601, retstep=True)
+    places = np.sort(centres + widths * np.sinh(t), axis=None)
+    places = places[np.abs(places - top.u[j]) < (700 if density.bent[j] else np.inf)]
+    crowding = (1 / (step * np.hypot(widths, places - centres))).sum(axis=0)
+    terms = density.values(np.where(alone, places[:, None], u)) - np.log(crowding)
     return float(logsumexp(terms)) if max(terms[0], terms[-1]) < terms.max() - 10 else np.nan

@@ -19,14 +19,18 @@ from bayescoin.startup import array_stats
 UNTRUSTWORTHY = {
     "failed",
     "several_optima",
+    "missed_mode",
+    "default_prior",
     "improper_posterior",
     "not_sampled",
     "divergences",
     "r_hat",
     "low_ess",
 }
-SMALL_PULL, FAIR_GAP, GOOD_K, CONFLICT = 0.1, 0.3, 0.7, 0.003
+SMALL_PULL, FAIR_GAP, GOOD_K, EFFICIENT, CONFLICT = 0.1, 0.3, 0.7, 0.5, 0.003
 MOST_NAMED = 4
+RIVAL = 5.0  # a maximum further below the best, in log density, is outside its 99.8% interval
+CLEAR = 3.0  # standard errors from zero at which the data plainly show an effect
 
 
 class Finding(NamedTuple):
@@ -55,7 +59,15 @@ def findings_of(
             f" {'were' if dropped > 1 else 'was'} dropped."
         )
         found.append(Finding("rows_dropped", None, message))
-    found += [*_statuses(labels, mle, mode), *_priors(labels, mle, mode)]
+    posterior = drawn if isinstance(drawn, Posterior) else None
+    found += [
+        *_statuses(labels, mle, mode),
+        *_rivals(labels, mle, "likelihood"),
+        *(_modes(labels, posterior) or _rivals(labels, mode, "posterior")),
+        *_approximations(labels, mode),
+        *_priors(labels, mle, mode),
+        *_overbearing(problem, mle, mode, posterior),
+    ]
     if isinstance(drawn, Posterior) and brief:
         found += [x for x in _sampling(labels, drawn) if x.code != "draws_ok"]
     elif isinstance(drawn, Posterior):
@@ -69,7 +81,7 @@ def findings_of(
         )
         found += [
             *_pulls(labels, table, exact),
-            *_gaps(labels, table, mode),
+            *([] if drawn.modes else _gaps(labels, table, mode)),
             *_sampling(labels, drawn),
         ]
     elif drawn:
@@ -82,20 +94,57 @@ def _statuses(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Findin
     for name, verdict in [("MLE and MAP", mle)] if same else [("MLE", mle), ("MAP", mode)]:
         if verdict.status != "ok":
             yield Finding(verdict.status, verdict.culprit, f"{name}: {verdict.reason}")
-    for name, verdict in (("likelihood", mle), ("posterior", mode)):
-        found = verdict.found
-        if found and found.rivals and not found.density.target.spikes:
-            rival = max(found.rivals, key=lambda x: x.value)
-            here, there = found.density.declared(np.array([found.best.u, rival.u]))
-            at = int(np.nan_to_num(np.abs(here - there) / verdict.se[: len(here)]).argmax())
-            yield Finding(
-                "several_optima",
-                labels[at],
-                f"The {name} has several optima. The best found has {labels[at]} = {here[at]:.4g};"
-                f" another, {max(found.best.value - rival.value, 0):.3g} lower in log density, has"
-                f" {there[at]:.4g}. No one point sums it up, and the draws may have visited only"
-                " some.",
-            )
+
+
+def _rivals(labels: list[str], verdict: Verdict, curve: str) -> list[Finding]:
+    found = verdict.found
+    if not (found and found.rivals):
+        return []
+    rival = max(found.rivals, key=lambda x: x.value)
+    if (fall := max(found.best.value - rival.value, 0)) > RIVAL:
+        return []
+    here, there = found.density.declared(np.array([found.best.u, rival.u]))
+    at = int(np.nan_to_num(np.abs(here - there) / verdict.se[: len(here)]).argmax())
+    message = (
+        f"The {curve} has several optima. The best found has {labels[at]} = {here[at]:.4g};"
+        f" another, {round(fall, 2):g} lower in log density, has {there[at]:.4g}. No one point sums"
+        " it up."
+    )
+    return [Finding("several_optima", labels[at], message)]
+
+
+def _modes(labels: list[str], posterior: Posterior | None) -> list[Finding]:
+    if posterior is None or (modes := posterior.modes) is None:
+        return []
+    main = modes.each[0]
+    places = modes.density.declared(np.array([mode.centre for mode in modes.each]))
+    widths = np.abs(modes.density.declared(main.centre + main.frame.T) - places[0]).max(axis=0)
+    at = int((np.abs(places[1] - places[0]) / np.where(widths > 0, widths, np.inf)).argmax())
+    where = listed(
+        (
+            f"{x:.4g} ({100 * p:.{3 if p > 0.99 else 2}g}%)"
+            for x, p in zip(places[:, at], modes.shares, strict=True)
+        ),
+        MOST_NAMED,
+    )
+    message = (
+        f"The posterior has several optima, with its mass near {labels[at]} = {where}. No one point"
+        " sums it up"
+    )
+    if posterior.covers_modes:
+        message += "; the draws cover each in its share."
+        return [Finding("several_optima", labels[at], message)]
+    missed = (
+        "The draws may miss a mode or give it the wrong share, so their means and intervals may be"
+        " wrong. Use priors or an ordering that leave one mode."
+    )
+    return [
+        Finding("several_optima", labels[at], f"{message}."),
+        Finding("missed_mode", labels[at], missed),
+    ]
+
+
+def _approximations(labels: list[str], mode: Verdict) -> Iterator[Finding]:
     found = mode.found
     if found and found.density.target.spikes and mode.status == "ok":
         yield Finding(
@@ -150,8 +199,9 @@ def _priors(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]
         mle.found.best.value - plain.values(np.nan_to_num(at_mode, posinf=40, neginf=-700))[0]
     )
     if in_conflict(given_up + shortfall[0], len(shortfall) - 1):
+        # A scale that grows to absorb the conflict is not its cause: judge at the data's answer.
         own = np.zeros(len(target.latent))
-        own[~target.latent] = shortfall[1:]
+        own[~target.latent] = prior_shortfall(mle.found if mle.status == "ok" else found)[1:]
         count = len(target.sources)
         with np.errstate(all="ignore"):
             moved = np.nan_to_num(((mode.values - mle.values) / mle.se)[:count] ** 2)
@@ -164,6 +214,36 @@ def _priors(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]
             f" {mle.values[at]:.4g}, which the prior makes very unlikely. Check the prior's units"
             " and width, and see sensitivity().",
         )
+
+
+@np.errstate(all="ignore")
+def _overbearing(
+    problem: Any, mle: Verdict, mode: Verdict, posterior: Posterior | None
+) -> list[Finding]:
+    """A default prior that moves an estimate which the data determine well."""
+    if not problem.default_priors or not mode.found:
+        return []
+    count = len(mode.found.density.target.sources)  # those with priors of their own
+    labels, default = (
+        problem.labels[:count],
+        np.isin(problem.labels[:count], problem.default_priors),
+    )
+    sd = posterior.flat[:, :count].std(axis=0) if posterior else mode.se[:count]
+    before, se, after = mle.values[:count], mle.se[:count], mode.values[:count]
+    pull = np.abs(after - before) / sd
+    # Through correlations, the user's own priors can move it as far as they move their parameters.
+    own_doing = pull - np.sqrt(np.nansum(pull[~default] ** 2))
+    determined = (se < 2 * sd) | (np.abs(before) > CLEAR * se)
+    moved = _worst(np.where(default & determined, np.maximum(own_doing, 0), 0), 1.0)
+    if not moved:
+        return []
+    start, end = _pair(before[moved[0]], after[moved[0]])
+    message = (
+        f"The default prior is too narrow for these data: it moves {labels[moved[0]]} from {start}"
+        f" to {end}, {pull[moved[0]]:.1f} posterior sd. Give wider priors of your own to"
+        f" {listed((labels[i] for i in moved), MOST_NAMED)}."
+    )
+    return [Finding("default_prior", labels[moved[0]], message)]
 
 
 def _worst(sizes: np.ndarray, above: float) -> list[int]:
@@ -191,7 +271,7 @@ def _pulls(
         )
         yield Finding("prior_pull", labels[i], message)
     rest = np.delete(np.abs(pull), moved[:MOST_NAMED])
-    if len(rest := rest[np.isfinite(rest)]):
+    if len(rest) and np.isfinite(rest).all():  # without an MLE, the prior may have done everything
         which = "no other estimate" if moved else "no estimate"
         message = (
             f"The prior moved {which} by more than"
@@ -227,7 +307,7 @@ def pareto_k(mode: Verdict) -> tuple[float, float]:
     )
     weights = np.exp(ratios - ratios.max())
     efficiency = weights.mean() ** 2 / (weights**2).mean()
-    if not efficiency < 0.999:  # the weights are equal but for rounding, and have no tail to fit
+    if not efficiency < EFFICIENT:  # the weights' tail can then do no harm
         return np.nan, efficiency
     return float(array_stats().psislw(-ratios[np.isfinite(ratios)])[1]), efficiency
 
@@ -262,20 +342,19 @@ def _gaps(labels: list[str], table: dict[str, np.ndarray], mode: Verdict) -> Ite
         )
         yield Finding("map_gap", labels[i], message)
     k, efficiency = pareto_k(mode)
-    shape = f" (Pareto-k {k:.2f})" if np.isfinite(k) else ""
-    if k > GOOD_K and efficiency < 0.5:
+    if k > GOOD_K and efficiency < EFFICIENT:
         message = (
-            f"The normal approximation at the MAP misses part of the posterior{shape}. Take"
-            " intervals from the draws."
+            f"The normal approximation at the MAP misses part of the posterior (Pareto-k {k:.2f})."
+            " Take intervals from the draws."
         )
         yield Finding("normal_approximation", None, message)
-    elif not far:
+    elif not far and np.isfinite(gap[table["sd"] > 0]).all():
         message = (
             f"The MAP is a fair summary: within {max(np.nanmax(np.abs(gap)), 0.01):.2f} sd of the"
             " posterior mean"
         )
-        if efficiency >= 0.5:
-            message += ", and its normal approximation holds" + shape * (k <= GOOD_K)
+        if efficiency >= EFFICIENT:
+            message += ", and its normal approximation holds"
         yield Finding("map_fair", None, message + ".")
 
 
@@ -311,7 +390,14 @@ def _sampling(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
             f"{labels[at]} has only {ess[at]:.0f} effective draws, below {least}. Ask for more"
             " draws.",
         )
-    if not faults and np.isfinite(ess).any():
+    if cut_short := int(np.sum(posterior.stats.get("reached_max_treedepth", 0))):
+        message = (
+            f"{cut_short:,} of {len(posterior.flat):,} draws reached the largest tree depth, so"
+            " NUTS was slow and may not have reached the tails. Try tighter priors."
+        )
+        yield Finding("max_treedepth", None, message)
+    # R-hat and ESS cannot vouch for draws from several modes: there may be one more.
+    if not (faults or cut_short or posterior.modes) and np.isfinite(ess).any():
         agree = f"R-hat at most {np.nanmax(r_hat):.3f}, " if np.isfinite(r_hat).any() else ""
         message = (
             f"The draws can be trusted: {agree}at least {np.nanmin(ess):,.0f} effective draws, no"

@@ -79,6 +79,15 @@ class Density:
         return np.flatnonzero(self.free & ~self.target.latent)
 
     @property
+    def unimodal(self) -> bool:
+        """Whether it is known to have no second maximum."""
+        if not len(self.searched):
+            return True
+        if not self.prior:
+            return not self.target.extra_starts
+        return self.target.unimodal and self.prior <= 1
+
+    @property
     def origin(self) -> np.ndarray:
         """The target's first start, from which a climb's travel is measured."""
         return self.inside(self.target.starts[0])

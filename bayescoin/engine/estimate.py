@@ -57,6 +57,7 @@ def failed(count: int, reason: str) -> Verdict:
     return Verdict(nothing, nothing, nothing[:, None], np.nan, "failed", reason)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def as_estimate(verdict: Verdict, labels: list[str], profile: Callable) -> Estimate:
     index = pd.Index(labels, name="parameter")
     kept = np.arange(len(labels))
@@ -174,7 +175,7 @@ def judge(found: Found) -> Verdict:
         around = _reported(density, np.concatenate([u[None], u + steps, u - steps]))
         values, own = around[0], _latent_part(density, u, around[0])
         root = (around[1 : len(steps) + 1] - around[len(steps) + 1 :]).T / 2e-4
-    se = np.sqrt((root**2).sum(axis=1) + own**2)
+    se = np.hypot.reduce(np.column_stack([root, own]), axis=1)  # whose squares may underflow
     log_density = float(best.value + density.constant)
     if best.regular and not (best.corners.any() or found.rivals) and density.free.all():
         return Verdict(values, se, root, log_density, "ok", "A verified maximum.", found)
@@ -191,11 +192,13 @@ def judge(found: Found) -> Verdict:
     values = np.where(runs != 0, ends, np.where(corners == WALL, _tidy(values, 15), values))
     edge = (runs != 0) | (corners == WALL)
     if best.behind is not None and (best.runs != 0)[target.tangled].any():
-        edge |= _tangled_limits(density, best, values)
+        edge |= _tangled_limits(density, best, values, se)
     for i in np.flatnonzero(target.coordinate < 0).tolist():  # a corner behind a transform
         if not se[i]:
             corners[i] = best.corners[target.sources[i]].max()
             edge[i] |= corners[i] == WALL
+    if best.behind is not None:  # what is left of a value that vanishes in the limit
+        values = np.where(np.abs(values) < 1e-7 * se, 0.0, values)
     if best.unbounded:
         values = np.where(np.abs(values) < 1e-4 * se, 0.0, values)
         short = _tidy(values, 10)
@@ -209,39 +212,30 @@ def judge(found: Found) -> Verdict:
     return Verdict(values, se, root, log_density, status, reason, found, culprit)
 
 
-def _idle(density: Density, u: np.ndarray) -> np.ndarray:
-    """The small entries that were only carried along: the density would rise if they grew."""
-    steps = 1e-4 * np.eye(density.size)[density.target.tangled]
-    sizes = np.abs(density.declared(np.concatenate([u[None], u + steps, u - steps]))) + 1e-300
-    turns = np.log(sizes[1 : len(steps) + 1] / sizes[len(steps) + 1 :]).T / 2
-    small = sizes[0] < 1e-3
-    # For each, the move that makes it grow and leaves the other small ones alone.
-    moves = np.zeros((len(small), density.size))
-    moves[small] = np.linalg.pinv(turns[small]).T @ steps
-    return moves @ density(u[None])[1][0] > 0
-
-
-def _tangled_limits(density: Density, best: Optimum, values: np.ndarray) -> np.ndarray:
+def _tangled_limits(
+    density: Density, best: Optimum, values: np.ndarray, se: np.ndarray
+) -> np.ndarray:
     """Put the limits of simplex, ordered and correlation entries in `values`; mark the edges."""
     assert best.behind is not None
     target = density.target
     points = np.array([density.origin, best.behind, best.u])
     start, behind, last = density.declared(density.modes(points))
     edge = np.zeros(len(values), dtype=bool)
-    idle = _idle(density, best.behind) if best.unbounded else edge.copy()
     for i in np.flatnonzero(target.coordinate < 0).tolist():
-        if idle[i] or not best.runs[target.sources[i]].any():
+        if not best.runs[target.sources[i]].any():
             continue
         gap = (
             abs(last[i] - last[i - 1])
             if i and target.sources[i - 1] is target.sources[i]
             else np.inf
         )
+        # An entry that is pressed to an edge keeps no spread; one that happens to lie there does.
+        pressed = not se[i] > 1e-3 * abs(start[i] - last[i])
         if abs(last[i]) > max(1.1 * abs(behind[i]), 10 * abs(start[i]) + 1):
             values[i], edge[i] = np.sign(last[i]) * np.inf, True
-        elif abs(last[i]) < min(1e-5 * abs(start[i]), 1.1 * abs(behind[i]) + 1e-9 * abs(start[i])):
+        elif pressed and abs(last[i]) < 1e-5 * abs(start[i]):
             values[i], edge[i] = 0.0, True
-        elif abs(abs(last[i]) - 1) < 1e-7 and start[i] != last[i] and abs(last[i]) <= 1:
+        elif pressed and 0 <= 1 - abs(last[i]) < 1e-7 and start[i] != last[i]:
             values[i], edge[i] = np.sign(last[i]), True
         elif gap < 0.1 * abs(behind[i] - behind[i - 1]) < np.inf and gap < 1e-4 * abs(
             start[i] - start[i - 1]

@@ -67,9 +67,9 @@ class _Given:
     def one_by_one(self, observed: Sequence[Variable], seed: int) -> list[np.ndarray]:
         """For compound distributions, whose inner randomness a batch of draws would share."""
         with graphs.BUILDING:
-            outputs = replace_rng_nodes(graphs.rebuild(observed, self.inputs))
+            outputs = graphs.inlined(replace_rng_nodes(graphs.rebuild(observed, self.inputs)))
             used = self._used(outputs)
-            function = pm.compile(list(used), outputs, random_seed=seed, mode=graphs.INLINED)
+            function = pm.compile(list(used), outputs, random_seed=seed, mode=graphs.ON_NUMPY)
         rows = (function(*(x[k] for x in used.values())) for k in range(self.count))
         return [np.array(column) for column in zip(*rows, strict=True)]
 
@@ -175,7 +175,6 @@ def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
 
 def from_prior(model: Any, names: Sequence[str], count: int, seed: int) -> dict[str, np.ndarray]:
     with graphs.BUILDING:
-        values = pm.draw(
-            [model[name] for name in names], count, random_seed=seed, mode=graphs.INLINED
-        )
+        variables = graphs.inlined([model[name] for name in names])
+        values = pm.draw(variables, count, random_seed=seed, mode=graphs.ON_NUMPY)
     return dict(zip(names, values, strict=True))

@@ -1,17 +1,20 @@
 """Before sampling: is there a posterior, where is it, and what frame makes it round?"""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from bayescoin.engine.corners import WALL
 from bayescoin.engine.density import Density
-from bayescoin.engine.laplace import Marginal, density_for
+from bayescoin.engine.explore import distinct, explore
+from bayescoin.engine.laplace import Marginal
 from bayescoin.engine.limits import Optimum
+from bayescoin.engine.modes import Mode, Modes, weigh
 from bayescoin.engine.newton import Peak, climb, scales
 from bayescoin.engine.optimum import optimise
-from bayescoin.engine.search import Found, feasible
+from bayescoin.engine.search import Found, collapsed, feasible
 from bayescoin.engine.target import Target
 from bayescoin.errors import listed
 
@@ -24,6 +27,11 @@ class Geometry:
     centre: np.ndarray
     frame: sparse.coo_array
     round: bool  # close to a standard normal in z, so that little is left to adapt
+
+
+class Survey(NamedTuple):
+    geometries: list[Geometry]  # one for each mode to draw from, heaviest first
+    modes: Modes | None  # where several hold mass
     improper: str = ""  # why there is no posterior
 
 
@@ -80,20 +88,57 @@ def _inside_walls(found: Found) -> Target:
     return target if (support == target.support).all() else replace(target, support=support)
 
 
+def _mode(density: Density, top: Optimum, start: np.ndarray) -> Mode:
+    """The top with a frame for every coordinate, even where it is no smooth maximum."""
+    peak, free = top.peak, density.searched
+    if not top.regular:  # no usable mode: hold the scales at the prior's middle
+        start = np.where(density.bent, density.inside(density.target.centre), start)
+        peak = climb(density, feasible(density, start, free), free[~density.bent[free]])
+    usable = peak.state == "top"
+    centre = peak.u if usable else start
+    others = np.setdiff1d(free, peak.free[~peak.soft] if usable else [])
+    columns = [peak.whitening() if usable else np.zeros((density.size, 0))]
+    if len(others):
+        longest = np.where(density.bent, 1, np.inf)[:, None]
+        columns.append(np.minimum(scales(density, centre, others), longest))
+    return Mode(centre, np.hstack(columns))
+
+
+def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
+    frame = sparse.coo_array(mode.frame)
+    if not isinstance(density, Marginal):
+        return Geometry(density, mode.centre, frame, smooth and _nearly_normal(density, *mode))
+    _, (centre,), (sd,) = density.integrate(mode.centre[None])
+    latents = sparse.coo_array((sd, (density.inner, np.arange(len(sd)))), (density.size, len(sd)))
+    return Geometry(density.joint, centre, sparse.coo_array(sparse.hstack([frame, latents])), False)
+
+
+def _modes(density: Density, top: Optimum, start: np.ndarray, found: Found | None) -> Modes:
+    """Every mode that holds mass. With the Jacobian, these are not those of the MAP's search."""
+    peaks, thorough = [], True
+    if not density.unimodal:
+        seen = [density.inside(found.inputs(end)) for end in found.tries] if found else []
+        ends, thorough = explore(density, [top], seen)
+        sound = [x for x in (top, *ends) if x.regular and (x is top or not collapsed(density, x))]
+        peaks = distinct(density, sound)
+    if not top.regular:  # then only a mode above where its climb ended can stand in for it
+        peaks = [x for x in peaks if x.value > top.peak.value]
+    return weigh(density, [_mode(density, x, start) for x in peaks or [top]], thorough)
+
+
 @np.errstate(all="ignore")
-def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Geometry:
-    """The geometry of the posterior (or with likelihood 0, of the prior), starting from the MAP."""
+def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Survey:
+    """The lie of the posterior (or with likelihood 0, of the prior), starting from the MAP."""
     inputs, frame = target.starts[0] if likelihood else target.centre, None
     if found and not found.best.failure:
         target = _inside_walls(found)
-        at = found.density.constrain(found.best.u[None])[0][0]
-        inputs = np.where(found.best.runs != 0, target.centre, at)
+        inputs = np.where(found.best.runs != 0, target.centre, found.inputs())
         frame = (
             found.best.peak.frame if found.best.regular and not found.best.corners.any() else None
         )
-    joint = Density(target, 1.0, True, likelihood)
-    density = density_for(target, 1.0, True) if target.latent.any() else joint
-    free = joint.searched
+    latent = target.latent.any()
+    density = Marginal(target, 1.0, True) if latent else Density(target, 1.0, True, likelihood)
+    free = density.searched
     start = feasible(density, density.inside(inputs), free)
     top = optimise(density, start, free, frame)
     if (open_ := _improper(density, top, start, free)).any():
@@ -103,25 +148,9 @@ def survey(target: Target, found: Found | None, likelihood: float = 1.0) -> Geom
             " no draws. Give proper priors; for an exact fit, a known sigma or a prior that is"
             " zero at 0."
         )
-        return Geometry(joint, start, sparse.coo_array((0, 0)), False, why)
-
-    peak = top.peak
-    if not top.regular:  # no usable mode: hold the scales at the prior's middle
-        start = np.where(density.bent, density.inside(target.centre), start)
-        peak = climb(density, feasible(density, start, free), free[~density.bent[free]])
-    usable = peak.state == "top"
-    centre = peak.u if usable else start
-    whitened = peak.free[~peak.soft] if usable else free[:0]
-    others = np.setdiff1d(free, whitened)
-    columns = [peak.whitening() if usable else np.zeros((joint.size, 0))]
-    if len(others):
-        columns.append(
-            np.minimum(scales(density, centre, others), np.where(joint.bent, 1, np.inf)[:, None])
-        )
-    whole = sparse.coo_array(np.hstack(columns))
-    if isinstance(density, Marginal):
-        _, (centre,), (sd,) = density.integrate(centre[None])
-        latents = sparse.coo_array((sd, (density.inner, np.arange(len(sd)))), (joint.size, len(sd)))
-        whole = sparse.coo_array(sparse.hstack([whole, latents]))
-    smooth = top.regular and not len(others) and not target.latent.any()
-    return Geometry(joint, centre, whole, smooth and _nearly_normal(joint, centre, columns[0]))
+        return Survey([], None, why)
+    modes = _modes(density, top, start, found)
+    several = len(modes.each) > 1
+    smooth = top.regular and top.peak.regular and not top.corners.any() and not several
+    sampled = modes.each if modes.reliable else modes.each[:1]
+    return Survey([_geometry(density, x, smooth) for x in sampled], modes if several else None)

@@ -10,13 +10,11 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.mode import Mode, optdb
+from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable, clone
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar.basic import Cast
@@ -24,27 +22,43 @@ from pytensor.scalar.math import GammaLn
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
 
 from bayescoin.errors import LOCK
 
 # PyTensor's settings and caches are shared by every thread.
 BUILDING = LOCK
+ON_NUMPY = Mode("py", None)
 
 
 def wide(dtype: str) -> str:
     return "float64" if dtype.startswith("float") else "int64" if "int" in dtype else dtype
 
 
-@node_rewriter([OpFromGraph])
-def _inline(fgraph: Any, node: Any) -> list[Variable]:
-    return clone_replace(
-        node.op.inner_outputs, dict(zip(node.op.inner_inputs, node.inputs, strict=True))
-    )
+def inlined(outputs: Sequence[Variable]) -> list[Variable]:
+    """Without the inner graphs of PyMC's compound distributions, which would go to Numba."""
+    new: dict[Variable, Variable] = {}
+    for node in toposort(outputs):
+        inputs = [new.get(x, x) for x in node.inputs]
+        if isinstance(node.op, RandomVariable):  # inner graphs may give two of them one generator
+            inputs[0] = pytensor.shared(np.random.default_rng(0))
+        if isinstance(node.op, OpFromGraph):
+            new.update(zip(node.outputs, inlined(node.op.fgraph.bind(inputs)), strict=True))
+        elif inputs != node.inputs:
+            new.update(zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True))
+    return [new.get(x, x) for x in outputs]
 
 
-# PyMC's compound distributions hold graphs of their own, which would otherwise go to Numba.
-optdb.register("bayescoin_inline", in2out(_inline, ignore_newtrees=False), position=-1)
-INLINED = Mode("py", RewriteDatabaseQuery(include=["bayescoin_inline"]))
+def seeded(outputs: Sequence[Variable], seed: int) -> list[Variable]:
+    """Random graphs that give the same draws at every call, and run on NumPy alone."""
+    outputs = inlined(outputs)
+    variables = list(ancestors(outputs))
+    if any(x.owner and isinstance(x.owner.op, HasInnerGraph) for x in variables):
+        raise NotImplementedError("a loop would have to be compiled")
+    rngs = [x for x in variables if isinstance(x.type, RandomType) and not x.owner]
+    fresh = {x: pytensor.shared(np.random.default_rng([seed, k])) for k, x in enumerate(rngs)}
+    return clone_replace(outputs, fresh)
 
 
 def second(first: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -73,7 +87,7 @@ def interpreted(
         function = pytensor.function(
             list(inputs),
             rebuild(outputs, {}, swap=_ON_NUMPY),
-            mode=Mode("py", None),
+            mode=ON_NUMPY,
             on_unused_input="ignore",
             accept_inplace=True,
         )

@@ -5,6 +5,7 @@ skips the gradient, the rewrites and the compiler alike.
 """
 
 import hashlib
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -104,11 +105,14 @@ def _source(
         arguments.append(f"carray(native.anything({address}), ({shape}), np.{x.dtype})")
         place[x] = f"t[{at}]"
         at += 1 + x.ndim
+    # Python builds a call or a tuple of more than 30 items in a way that Numba cannot follow.
+    tuples = [f"({', '.join(some)},)" for some in itertools.batched(arguments, 30)]
     lines = [
         "def kernel(table, weights, point, gradient):",
         "    t, w, g = native.ints(table), native.floats(weights), native.floats(gradient)",
+        f"    arguments = {' + '.join(tuples)}",
         "    try:",
-        f"        out = graph({', '.join(arguments)})",
+        "        out = graph(*arguments)",
         "    except Exception:",
         "        return np.nan",
         "    value = 0.0",

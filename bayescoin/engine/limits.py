@@ -117,6 +117,11 @@ class _Probe:
             return "ridge" if one_sided else "plateau", moved(firm, level[0].u - firm.u, 1e-7)
         return ("run", out * column) if min(ahead, back) <= 0 else ("peak", column)
 
+    def ends(self, move: np.ndarray) -> bool:
+        """Whether a level way falls again further on, which a way to infinity never does."""
+        drops = (self.fall(times * move)[0] for times in (4, 64))
+        return any(0.01 < drop < np.inf for drop in drops)
+
     def together(self) -> np.ndarray | None:
         """A move along which soft coordinates rise only together, as a separating line's do.
 
@@ -154,6 +159,10 @@ def classify(density: Density, found: Optimum) -> Optimum:
     if len(soft) > 1:
         probe.check_saddle()
     kinds = {k: probe.alone(k) for k in soft.tolist()}
+    if len(soft) == 1 and (only := kinds[soft[0]])[0] == "run":
+        own = only[1] * (np.arange(density.size) == top.free[soft[0]])
+        if not own[density.bent].any() and probe.ends(only[1]):
+            return replace(found, peak=firm, ridges=[own])
     push = sum((move for kind, move in kinds.values() if kind == "run"), np.zeros(density.size))
     closed = [k for k, (kind, _) in kinds.items() if kind in ("plateau", "peak")]
     if (closed or (len(soft) > 1 and push.any() and probe.fall(push)[0] > 0)) and (

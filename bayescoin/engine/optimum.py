@@ -5,24 +5,33 @@ from dataclasses import replace
 import numpy as np
 
 from bayescoin.engine import creases
-from bayescoin.engine.corners import KINK, ascend
+from bayescoin.engine.corners import KINK, ascend, level_tops
 from bayescoin.engine.density import Density
-from bayescoin.engine.limits import NotOver, Optimum, classify, moved, shifted
-from bayescoin.engine.newton import climb, scales
+from bayescoin.engine.limits import TOO_FLAT, NotOver, Optimum, classify, moved, shifted
+from bayescoin.engine.newton import Peak, climb, scales
 
 
 @np.errstate(all="ignore")
 def optimise(
     density: Density, start: np.ndarray, free: np.ndarray, frame: np.ndarray | None = None
 ) -> Optimum:
+    """The end of a climb over the coordinates `free`. A climb that breaks down is a lost start."""
+    try:
+        return _optimise(density, start, free, frame)
+    except (ArithmeticError, np.linalg.LinAlgError):
+        held, none = climb(density, start, free[:0]), np.zeros(len(start), dtype=int)
+        return Optimum(held, none, none, failure="its arithmetic broke down")
+
+
+def _optimise(
+    density: Density, start: np.ndarray, free: np.ndarray, frame: np.ndarray | None
+) -> Optimum:
     u = start
     for _ in range(8):
         peak, corners = ascend(density, u, free, frame)
-        found = Optimum(peak, corners, np.zeros(len(u)))
+        found = Optimum(peak, corners, np.zeros(len(u)), level_tops(density, peak.u, corners))
         if peak.regular:
             return found
-        if limit := _left_together(density, found, free):
-            return limit
         if peak.state == "escaped":
             return _escaped(density, found, free)
         if peak.state == "stuck" and (corners < 0).any():
@@ -31,7 +40,10 @@ def optimise(
             why = "it stalled" if np.isfinite(peak.value) else "the density is zero at every start"
             return replace(found, failure=why)
         try:
-            return classify(density, found)
+            limit = classify(density, replace(found, peak=_least_soft(density, peak)))
+            if _against_the_prior(density, limit):
+                return replace(found, failure=TOO_FLAT)
+            return replace(limit, ridges=[*limit.ridges, *found.ridges])
         except NotOver as higher:
             u, frame = higher.args[0], None
     return replace(found, failure="the density kept rising")
@@ -65,22 +77,28 @@ def _on_creases(density: Density, found: Optimum, free: np.ndarray) -> Optimum:
     )
 
 
-def _left_together(density: Density, found: Optimum, free: np.ndarray) -> Optimum | None:
-    """An unbounded rise behind a transform, as a Dirichlet(0.5) has where a count is zero.
+def _least_soft(density: Density, peak: Peak) -> Peak:
+    """The peak with each soft log-like coordinate last, where that leaves fewer soft columns.
 
-    No one coordinate is the entry that vanishes, and the others' limits depend on the path taken.
+    A column lets the earlier coordinates follow. Following a scale that is on its way to zero, it
+    is cut short by that scale's reach, and so looks soft although its own coordinate is firm.
     """
-    origin, curved = density.origin, density.target.curved
-    travel = (found.u - origin) * curved
-    if np.abs(travel).max() < 15:
-        return None
-    path = found.u - np.outer([0.2, 0.1, 0], travel)
-    first, second = np.diff(density.values(path))
-    if not (first > 0.05 and second > 0.8 * first):
-        return None
-    held = climb(density, path[1], free[:0])
-    ridges = [np.isin(np.arange(density.size), free) * np.cos(np.arange(density.size))]
-    return Optimum(held, 0 * found.corners, np.sign(travel), ridges, path[0], unbounded=True)
+    for j in peak.free[peak.soft & density.bent[peak.free]].tolist():
+        if peak.soft.sum() > 1:
+            other = climb(density, peak.u, np.append(peak.free[peak.free != j], j))
+            peak = other if other.state == "top" and other.soft.sum() < peak.soft.sum() else peak
+    return peak
+
+
+def _against_the_prior(density: Density, limit: Optimum) -> bool:
+    """Whether the limit takes a coordinate to an infinity at which its prior vanishes."""
+    endless = np.isinf(np.where(limit.runs > 0, density.upper, density.lower))
+    ways = limit.runs * (endless & ~density.target.tangled)
+    if not (density.prior and ways.any()):
+        return False
+    far = limit.u + ways * np.where(density.bent, 20, 1e9 * (1 + np.abs(limit.u)))
+    here, there = Density(density.target, 1.0, likelihood=0.0).values(np.array([limit.u, far]))
+    return bool(there < here - 10)
 
 
 def _escaped(density: Density, found: Optimum, free: np.ndarray) -> Optimum:

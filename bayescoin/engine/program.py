@@ -1,12 +1,15 @@
 """A PyMC model's structure, split into likelihood, prior and Jacobian, and compiled once."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
@@ -15,11 +18,17 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.graph.utils import MissingInputError
 
 from bayescoin.engine import graphs
 from bayescoin.engine.kernel import compile_kernel
+from bayescoin.errors import hushed
 
 Values = Mapping[Any, np.ndarray]
+
+PRIOR_DRAWS = 1500
+# What a flat prior raises, or a CustomDist that has only a density. Those get no draws.
+CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, AttributeError, MissingInputError)
 
 
 def interval(rv: Variable, transform: Any, others: Collection[Variable] = ()) -> tuple | None:
@@ -152,6 +161,37 @@ class Program:
         undone = iter(backward(values, *points))
         pairs = zip(self.free, points, strict=True)
         return [next(undone) if rv in self.transforms else point for rv, point in pairs]
+
+    @cached_property
+    def _draws(self) -> list["_Function | None"]:
+        given = {rv: graphs.wide_type(rv)() for rv in self.free}
+        return [self._draw(rv, given) if rv in self._prior else None for rv in self.free]
+
+    def _draw(self, rv: Variable, given: dict[Variable, Variable]) -> "_Function | None":
+        """PRIOR_DRAWS of what the kernel takes for a variable, given the values of the others."""
+        try:
+            (alone,) = graphs.rebuild([rv], {x: value for x, value in given.items() if x is not rv})
+            size = pt.lvector(shape=(1 + rv.ndim - rv.owner.op.ndim_supp,))
+            many = change_dist_size(alone, tuple(size))
+            if transform := self.transforms.get(rv):
+                many = transform.forward(many, *many.owner.inputs)
+            return _Function(graphs.seeded([many], self.free.index(rv)), [size, *given.values()])
+        except CANNOT_DRAW:
+            return None
+
+    def drawn(self, values: Values, middle: list[np.ndarray], shapes: list) -> np.ndarray:
+        """Rows of the kernel's inputs from the prior, with NaN for a variable that has no draws."""
+        with graphs.BUILDING:
+            functions = self._draws
+        columns = []
+        for rv, draw, x, shape in zip(self.free, functions, middle, shapes, strict=True):
+            column = np.full((PRIOR_DRAWS, math.prod(shape)), np.nan)
+            if draw:
+                with suppress(*CANNOT_DRAW), hushed():
+                    size = np.array([PRIOR_DRAWS, *x.shape[: x.ndim - rv.owner.op.ndim_supp]])
+                    column = draw(values, size, *middle)[0].reshape(column.shape)
+            columns.append(column)
+        return np.hstack(columns)
 
 
 def shared_in(outputs: Sequence[Variable]) -> list[Variable]:

@@ -15,16 +15,9 @@ from bayescoin.engine.geometry import Geometry
 from bayescoin.errors import InputError, check_count
 from bayescoin.startup import library
 
-STATS = (
-    "diverging",
-    "energy",
-    "logp",
-    "depth",
-    "maxdepth_reached",
-    "n_steps",
-    "step_size",
-    "mean_tree_accept",
-)
+_SAME = ("diverging", "energy", "logp", "depth", "n_steps", "step_size", "mean_tree_accept")
+# Each statistic under the name that ArviZ looks for, and nutpie's.
+STATS = {name: name for name in _SAME} | {"reached_max_treedepth": "maxdepth_reached"}
 MOST_VALUES = 500_000_000
 
 
@@ -166,7 +159,7 @@ def sample(
     u = centre + (frame.tocsr() @ z.reshape(-1, size).T).T
     return Chains(
         density.constrain(u)[0].reshape(*shape, -1),
-        {name: np.array([_column(chain, name)[tune:] for chain in stats]) for name in STATS},
+        {name: np.array([_column(x, key)[tune:] for x in stats]) for name, key in STATS.items()},
     )
 
 

@@ -10,11 +10,17 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from bayescoin.engine.density import Density
+from bayescoin.engine.explore import distinct, explore
 from bayescoin.engine.limits import Optimum
 from bayescoin.engine.newton import scales
 from bayescoin.engine.optimum import optimise
 from bayescoin.errors import hushed
 from bayescoin.startup import library
+
+TIE, NOISY_TIE = 1e-6, 1e-3  # in log density; a limit is found through rounding noise
+# A component on fewer values than this, and so much narrower than the widest, has collapsed.
+FEW_VALUES, NARROW = 5, 0.05
+MOST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,11 @@ class Found:
     density: Density
     best: Optimum
     rivals: list[Optimum]  # other local maxima
+    tries: list[Optimum]  # where every climb ended
+
+    def inputs(self, end: Optimum | None = None) -> np.ndarray:
+        """The kernel's inputs at an optimum, by default the best."""
+        return self.density.constrain((end or self.best).u[None])[0][0]
 
 
 class _Compiled(Op):
@@ -78,40 +89,11 @@ def feasible(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
     return u
 
 
-def _scattered(density: Density, start: np.ndarray, best: np.ndarray, free: np.ndarray) -> list:
-    """Seeded starts around the first one, after the best point's mirror image."""
-    count = density.target.extra_starts
-    points = np.tile(start, (count, 1))
-    size = np.maximum(np.abs(start), np.abs(np.nan_to_num(best)))
-    width = np.where(
-        density.bent,
-        1.5,
-        np.where(size > 0, size, np.minimum(3 * scales(density, best, free).sum(axis=1), 1)),
-    )[free]
-    spread = np.resize([1.0, 0.3, 1.0, 3.0], (count, 1))
-    points[:, free] += spread * width * np.random.default_rng(1).normal(size=(count, len(free)))
-    points[:1] = np.where(density.bent, best, -best)
-    return list(points[np.isfinite(density.values(points))])
-
-
-def _distinct(density: Density, one: Optimum, other: Optimum) -> bool:
-    here, there = density.declared(np.array([one.u, other.u]))
-    steps = one.u + np.linspace(0, 1, 9)[1:-1, None] * (other.u - one.u)
-    valley = density.values(steps).min() < min(one.value, other.value) - 1e-4
-    return bool(valley and not np.allclose(here, there, rtol=1e-6, atol=0))
-
-
-def search(
-    density: Density,
-    starts: Sequence[np.ndarray],
-    *,
-    quick: bool = False,
-    frame: np.ndarray | None = None,
-    scatter: bool = True,
-) -> Found:
-    """The best optimum from these starts (the kernel's inputs). `quick` goes straight to Newton."""
+def _from_start(
+    density: Density, start: np.ndarray, quick: bool, frame: np.ndarray | None
+) -> list[Optimum]:
+    """Where Newton's method ends from the start, and from where `pm.find_MAP` takes it."""
     free = density.searched
-    start = feasible(density, density.inside(starts[0]), free)
     tries = [optimise(density, start, free, frame)] if quick or not len(free) else []
     if (not tries or tries[0].failure) and np.isfinite(density.values(start[None])[0]):
         searched = _find_map(density, start, free)
@@ -122,12 +104,22 @@ def search(
             tries = [*tries, walked] if walked.failure else [walked, *tries]
         elif searched is not start and density.target.extra_starts:
             tries.append(optimise(density, start, free))
-    tries = tries or [optimise(density, start, free)]
-    others = [density.inside(other) for other in starts[1:]]
-    if scatter and density.target.extra_starts and len(free):
-        others += _scattered(density, start, max(tries, key=lambda x: x.peak.value).u, free)
-    tries += [optimise(density, other, free) for other in others]
+    return tries or [optimise(density, start, free)]
 
+
+def collapsed(density: Density, end: Optimum) -> bool:
+    """Whether a mixture's component has shrunk onto one value, or a few that happen to be close."""
+    target = density.target
+    if not target.spikes or end.unbounded or not end.regular:
+        return target.spikes and end.unbounded
+    scale = np.flatnonzero((target.natural[0] == 0) & (target.natural[1] == np.inf))
+    sizes = density.constrain(end.u[None])[0][0, scale]
+    # The log of an sd that rests on n values has the variance 1 / 2n.
+    values_held = 0.5 / (end.peak.whitening()[scale] ** 2).sum(axis=1)
+    return bool(((values_held < FEW_VALUES) & (sizes < NARROW * sizes.max(initial=0))).any())
+
+
+def best_of(density: Density, tries: list[Optimum]) -> Found:
     # A start far along a ridge has lost its digits, and takes the rounding for an exact fit.
     sound = [
         x
@@ -135,21 +127,39 @@ def search(
         if not x.failure
         and not (x.unbounded and x.ridges and tries[0].ridges and not tries[0].unbounded)
     ]
-    if density.target.spikes:
-        sound = [x for x in sound if not x.unbounded] or sound
+    sound = [x for x in sound if not collapsed(density, x)] or sound
     if not sound:
-        return Found(density, tries[0], [])
+        return Found(density, tries[0], [], tries)
     best = sound[0]
     for other in sound[1:]:  # a tie goes to the earlier start
-        margin = (
-            1e-6 if best.regular and other.regular else 1e-3 + 10 * other.peak.blur
-        )  # limits are found through noise
+        margin = TIE if best.regular and other.regular else NOISY_TIE + 10 * other.peak.blur
         best = other if other.value > best.value + margin + 1e-12 * abs(best.value) else best
     stalled = max((x.peak.value for x in tries if x.failure), default=-np.inf)
-    if stalled > best.value + 1e-3 and not best.runs.any() and not density.target.spikes:
-        return Found(density, next(x for x in tries if x.peak.value == stalled), [])
-    rivals: list[Optimum] = []
-    for other in sound:
-        if best.regular and other.regular and other is not best:
-            rivals += [other] * all(_distinct(density, other, seen) for seen in [best, *rivals])
-    return Found(density, best, rivals)
+    if stalled > best.value + NOISY_TIE and not best.runs.any() and not density.target.spikes:
+        return Found(density, next(x for x in tries if x.peak.value == stalled), [], tries)
+    peaks = [best, *(x for x in sound if x.regular and x is not best)] if best.regular else []
+    return Found(density, best, distinct(density, peaks)[1:], tries)
+
+
+def search(
+    density: Density,
+    seen: Sequence[np.ndarray] = (),
+    *,
+    quick: bool = False,
+    frame: np.ndarray | None = None,
+) -> Found:
+    """The best optimum. `seen` holds promising inputs, and `quick` goes straight to Newton."""
+    free, (first, *others) = density.searched, density.target.starts
+    tries = _from_start(density, feasible(density, density.inside(first), free), quick, frame)
+    tries += [optimise(density, density.inside(other), free) for other in others]
+    found, points = best_of(density, tries), [density.inside(inputs) for inputs in seen]
+    # Each new best shows the others' coordinates at values from which further peaks can be seen.
+    for _ in range(0 if density.unimodal else MOST_ROUNDS):
+        known = [x for x in tries if not collapsed(density, x)] or tries
+        ends = explore(density, known, points).ends
+        # A mixture has edges where two components meet or one empties; they are no answers.
+        tries = tries + [x for x in ends if x.regular or not density.target.spikes]
+        before, found = found, best_of(density, tries)
+        if found.best is before.best:
+            break
+    return found

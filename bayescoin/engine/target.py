@@ -60,7 +60,8 @@ class Target:
     constant: float = 0.0  # log-likelihood that compression dropped
     proper: bool = True  # whether the prior is known to be a distribution
     log_mass: Callable[[], float] | None = None  # of the prior within its bounds, where known
-    extra_starts: int = 0
+    extra_starts: int = 0  # climbs that an exploration may always make; 0: the MLE needs none
+    unimodal: bool = False  # proved of the posterior
     spikes: bool = False  # a mixture: unbounded peaks exist and are never the answer
     bounded_by_prior: bool = False  # the prior's support is the only range known
     no_mle: str = ""  # why the flat-prior variant cannot be derived
@@ -82,6 +83,17 @@ class Target:
         function, arrays = self.program.bind(self.values)
         table = kernel.table(self.shapes, arrays)
         return function.address, table.ctypes.data, (function, table, arrays)
+
+    @cached_property
+    def cost(self) -> int:
+        """The values that one evaluation reads."""
+        return len(self.centre) + sum(x.size for x in self.machine[2][2])
+
+    @cached_property
+    def prior_draws(self) -> np.ndarray:
+        """Rows of inputs, each variable drawn with the others at the middle. NaN if it has none."""
+        middle = self.program.declared(self.values, split(self.centre[None], self.shapes))
+        return self.program.drawn(self.values, [x[0] for x in middle], self.shapes)
 
     def is_latent(self, label: int) -> bool:
         return label >= len(self.sources) or bool(self.latent[self.sources[label]].any())
@@ -126,6 +138,14 @@ class Target:
             size = np.abs(ahead - back).max(axis=1)
             curved[self.tangled] = ~(np.abs(ahead + back - 2 * middle).max(axis=1) < 1e-3 * size)
         return curved
+
+    @cached_property
+    def simplexes(self) -> list[np.ndarray]:
+        """The coordinates of each vector of shares."""
+        own = split(np.arange(len(self.centre)), self.shapes)
+        names = [getattr(self.program.transforms.get(rv), "name", "") for rv in self.program.free]
+        blocks = [at for at, name in zip(own, names, strict=True) if name == "simplex"]
+        return [row for at in blocks for row in at.reshape(-1, at.shape[-1])]
 
     @cached_property
     def _spans(self) -> tuple[list[np.ndarray], np.ndarray]:

@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.mixture import MixtureRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.model.fgraph import clone_model
 from pytensor.graph.basic import Variable
@@ -130,7 +131,7 @@ def blocks_of(roles: Roles) -> list[Block]:
     return [block(roles.model, rv, x.shape) for rv, x in zip(roles.free, points, strict=True)]
 
 
-def target_of(roles: Roles, blocks: list[Block], cells: int) -> Target:
+def target_of(roles: Roles, blocks: list[Block]) -> Target:
     """The model as it stands: later changes to its data do not reach the target."""
     model, free = roles.model, roles.free
     program = Program(model, roles.prior, ignore=roles.ignored)
@@ -156,11 +157,15 @@ def target_of(roles: Roles, blocks: list[Block], cells: int) -> Target:
             f"The model has {outer:,} parameters and {count - outer:,} latent variables; the limits"
             f" are {MOST_PARAMETERS:,} and {MOST_LATENTS:,}. Name group effects with latent=."
         )
-    ops = {type(x.owner.op).__name__ for x in ancestors(model.observed_RVs) if x.owner}
+    # Only a continuous component can shrink onto one value; a zero-inflated count's cannot.
+    spikes = any(
+        isinstance(x.owner.op, MixtureRV) and "float" in x.dtype
+        for x in ancestors(model.observed_RVs, blockers=model.free_RVs)
+        if x.owner and x not in model.free_RVs
+    )
     # Ordering a prior, or adding a Potential to it, changes its total by an unknown factor.
     changed = [rv for rv, t in program.transforms.items() if t and t.name in ("ordered", "chain")]
     unnormalised = changed or set(model.potentials) & set(roles.prior)
-    work = outer**2 * (cells + 100) * (30 if latent.any() else 1)
     return Target(
         program,
         {x: x.get_value() for x in program.shared},
@@ -176,8 +181,8 @@ def target_of(roles: Roles, blocks: list[Block], cells: int) -> Target:
         and not set(model.potentials) & set(roles.prior)
         and not roles.unmarked,
         log_mass=None if unnormalised else float,
-        extra_starts=1 if latent.any() else 10 if work < 2e5 else 3 if work < 2e7 else 1,
-        spikes=any("Mixture" in op for op in ops),
+        extra_starts=1,
+        spikes=spikes,
         bounded_by_prior=True,
         no_mle=roles.no_mle,
     )

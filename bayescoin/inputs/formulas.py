@@ -5,7 +5,7 @@ import copy
 import math
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import formulaic
 import numpy as np
@@ -32,6 +32,14 @@ _DOTTED = {f"np.{name}" for name in [*_CONTEXT, "pi"]} | {
 _SYNTAX = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.keyword, ast.Constant)
 
 
+class Layout(NamedTuple):
+    """The design's columns."""
+
+    names: list[str]
+    terms: np.ndarray
+    tiers: np.ndarray  # 0 for the intercept; shifting a predictor adds only lower tiers
+
+
 class _Factor:
     """One factor of a formula, and the columns that it reads."""
 
@@ -41,9 +49,11 @@ class _Factor:
         self.calls: set[str] = set()
         self.as_labels: set[str] = set()  # columns that it does no arithmetic on
         self._aliases: dict[str, str] = {}
+        self.degree = 1.0
         if not self.plain:
             code = sanitize_variable_names(self.text, {}, self._aliases)
-            self._read(ast.parse(code, mode="eval").body)
+            self._read(tree := ast.parse(code, mode="eval").body)
+            self.degree = _degree(tree)
 
     def _read(self, node: ast.AST, label: bool = False) -> None:
         """Allow only columns, numbers, arithmetic and FUNCTIONS: formulaic runs this as code."""
@@ -77,6 +87,28 @@ class _Factor:
                 f"{ast.unparse(node)!r} is not allowed in a formula. Use columns, numbers, "
                 f"arithmetic and {listed(sorted(FUNCTIONS), 40)}."
             )
+
+
+def _degree(node: ast.AST) -> float:
+    """As a polynomial in the columns, where any other function of them counts as a column."""
+    match node:
+        case ast.Name():
+            return 1.0
+        case ast.UnaryOp(operand=x):
+            return _degree(x)
+        case ast.BinOp(x, ast.Pow(), ast.Constant(int() | float() as power)):
+            return _degree(x) * max(power, 1)
+        case ast.BinOp(x, ast.Mult() | ast.Div(), y):
+            return _degree(x) + _degree(y)
+        case ast.BinOp(x, _, y):
+            return max(_degree(x), _degree(y))
+        case ast.Call(function, [x, *rest]):
+            name = ast.unparse(function).removeprefix("np.")
+            if name in ("power", "square"):
+                return _degree(ast.BinOp(x, ast.Pow(), rest[0] if rest else ast.Constant(2)))
+            linear = name in ("I", "center", "scale", "standardize")
+            return _degree(x) if linear else min(_degree(x), 1.0)
+    return float(isinstance(node, ast.Compare))
 
 
 def _exceeds(node: ast.AST, limit: int) -> bool:
@@ -160,7 +192,7 @@ class Formula:
         (self.outcome,), self.factors = factors[0].values(), list(factors[1].values())
         self.predictors = list(dict.fromkeys(c for factor in self.factors for c in factor.columns))
         self.intercept = str(sides[1][0]) == "1"
-        self._names: dict[str, list[str]] = {}
+        self._layouts: dict[str, Layout] = {}
 
     @property
     def text(self) -> str:
@@ -182,12 +214,22 @@ class Formula:
         )
         return f"{left} ~ {right.removeprefix('1 + ') if self.intercept else '0 + ' + right}"
 
-    def names(self, encoding: Encoding) -> list[str]:
-        """The names of the design's columns."""
+    def layout(self, encoding: Encoding) -> Layout:
         key = repr(encoding.levels)
-        if key not in self._names:
+        if key not in self._layouts:
             self.design(self._sample(encoding), encoding)
-        return self._names[key]
+        return self._layouts[key]
+
+    def _order(self, term: Any, name: str, encoding: Encoding) -> tuple[float, int]:
+        """A column's degree in the numbers, and how many factors it has."""
+        own = [x for x in self.factors if x.text in {factor.expr for factor in term.factors}]
+        numeric, degree = [x for x in own if x.text not in encoding.levels], 0.0
+        for x in numeric:
+            raw = "poly" in x.calls and re.search(re.escape(x.text) + r"\[(\d+)\]", name)
+            degree += 1 + int(raw[1]) if raw else x.degree
+        order = degree, len(own) - len(numeric)
+        # Beside an intercept, main effects have nothing to take from one another.
+        return (0, 1) if self.intercept and sum(order) == 1 else order
 
     def _sample(self, encoding: Encoding) -> pd.DataFrame:
         """A table of no rows with the right columns."""
@@ -305,7 +347,13 @@ class Formula:
             raise InputError(
                 f"The design has {len(names):,} columns; it needs 1 to {MOST_COLUMNS}."
             )
-        self._names[repr(encoding.levels)] = names
+        if repr(encoding.levels) not in self._layouts:
+            owners = [term for term, at in matrix.model_spec.term_indices.items() for _ in at]
+            orders = [self._order(*pair, encoding) for pair in zip(owners, names, strict=True)]
+            ranks = sorted({(0, 0), *orders})
+            self._layouts[repr(encoding.levels)] = Layout(
+                names, np.array(list(map(str, owners))), np.array(list(map(ranks.index, orders)))
+            )
         return _finite(np.asarray(matrix, dtype=float), names, table)
 
     def response(self, table: pd.DataFrame, encoding: Encoding) -> pd.Series:

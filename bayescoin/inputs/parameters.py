@@ -25,7 +25,9 @@ class Parameter:
     upper: float = INF
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     kind: Literal["plain", "terms", "simplex", "ordered"] = "plain"
-    # The predictors' means: the first entry's default prior is on its sum with the others there.
+    # A regression's default prior for entry i is on beta[i] + anchor[i] @ beta, which takes in
+    # only entries of higher tiers. For the intercept, that row holds the predictors' means.
+    tiers: np.ndarray | None = None
     anchor: np.ndarray | None = None
 
     @cached_property
@@ -37,16 +39,31 @@ class Parameter:
         return self.block.labels
 
     @cached_property
+    def anchored(self) -> list[int]:
+        """The entries whose default priors take in those of higher tiers."""
+        if self.tiers is None:
+            return []
+        lower = np.flatnonzero(self.tiers < max(self.tiers.max(), 1)).tolist()
+        return [i for i in lower if self.prior[i].origin != "given"]
+
+    def under_prior(self, values: np.ndarray) -> np.ndarray:
+        """What each entry's prior is a distribution of."""
+        values, at = np.array(values, dtype=float), self.anchored
+        if self.anchor is not None:
+            values[at] += self.anchor[at] @ values
+        return values
+
+    @cached_property
     def pieces(self) -> list[tuple[str, list[int]]]:
-        """The random variables that make it, one for each family of priors, with their entries."""
+        """The random variables that make it, with their entries: by family, then the anchored."""
         groups: dict[Any, list[int]] = {}
         for i, prior in enumerate(self.prior):
-            if not (i == 0 and self.anchor is not None):
+            if i not in self.anchored:
                 whole = prior.dist is not None
                 groups.setdefault((prior.family, prior.text if whole else ""), []).append(i)
         entries = list(groups.values())
-        if self.anchor is not None:
-            entries = [*(entries or [[]]), [0]]
+        if self.anchored:
+            entries = [*(entries or [[]]), self.anchored]
         if len(entries) == 1:
             return [(self.name, entries[0])]
         return [(f"{self.name}_{k}", at) for k, at in enumerate(entries)]
@@ -92,9 +109,10 @@ def _resolved(x: Parameter, given: Mapping[str, list[Prior]], old: Parameter | N
     if old is not None and not (x.kind == "simplex" and old.labels != x.labels):
         kept = dict(zip(old.labels, old.prior, strict=True))
         priors = [kept.get(label) or prior for label, prior in zip(x.labels, priors, strict=True)]
-        if anchor is not None and old.anchor is not None:
-            means = dict(zip(old.labels, old.anchor, strict=True))
-            anchor = np.array([means.get(label, 0.0) for label in x.labels])
+        if anchor is not None:  # the old priors take no notice of new terms
+            known, anchor = np.array([x.labels.index(label) for label in old.labels]), anchor.copy()
+            anchor[known] = 0.0
+            anchor[known[:, None], known] = 0.0 if old.anchor is None else old.anchor
     slopes = [
         i for i, label in enumerate(x.labels) if not (x.kind == "terms" and label == "Intercept")
     ]
@@ -105,7 +123,7 @@ def _resolved(x: Parameter, given: Mapping[str, list[Prior]], old: Parameter | N
         if name in given:
             for i, prior in zip(at, _fitted(x, name, given[name], len(at)), strict=True):
                 priors[i] = prior.within(x.lower, x.upper)
-    out = replace(x, prior=priors, anchor=anchor if priors[0].origin != "given" else None)
+    out = replace(x, prior=priors, anchor=anchor)
     if x.kind == "ordered" and len(out.pieces) > 1:
         raise InputError(
             f"The entries of {x.name!r} are ordered, so their priors must be of one family."
@@ -150,11 +168,12 @@ def describe(parameters: Sequence[Parameter]) -> list[tuple[str, str]]:
     for x in parameters:
         texts = []
         for i, prior in enumerate(x.prior):
-            text = prior.text + (
-                " at the predictors' means"
-                if i == 0 and x.anchor is not None and len(x.prior) > 1
-                else ""
-            )
+            text = prior.text
+            if prior.origin != "given" and x.anchor is not None and x.tiers is not None:
+                if not x.tiers[i] and len(x.prior) > 1:
+                    text += " at the predictors' means"
+                elif x.anchor[i].any():
+                    text += " on average over higher-order terms"
             if prior.proper and (prior.lower < x.lower or prior.upper > x.upper):
                 text += f" cut to ({x.lower:g}, {x.upper:g})"
             texts.append(text + ("" if prior.origin == "given" else " (default)"))

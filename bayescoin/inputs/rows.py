@@ -8,6 +8,8 @@ from scipy.linalg import lapack
 from scipy.special import gammaln
 
 BLOCK = 50_000  # values that a QR takes at a time, so that they stay in the processor's cache
+ROUNDING = 1e-13  # a remainder this small beside its column is none
+COLLINEAR = 1e-8  # standardised columns that differ by less count as one
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,29 @@ def three_points(rows: Rows) -> Rows:
     return Rows({"y": mean + step * np.array([-1.0, 0, 1])}, weights, rows.constant).take(
         weights != 0
     )
+
+
+def residual_spreads(rows: Rows, tiers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The root mean square of what is left of each column of X after those of lower tiers; and A.
+
+    With Z those remainders, X @ beta = Z @ (beta + A @ beta). Moving a predictor's zero adds only
+    lower columns to a column, so it changes neither Z nor those coefficients of Z.
+    """
+    left = rows["X"] * np.sqrt(np.maximum(rows.weights, 0) / rows.count)[:, None]
+    whole, anchor = np.linalg.norm(left, axis=0), np.zeros((len(tiers), len(tiers)))
+    spreads = np.zeros(len(tiers))
+    for tier in np.unique(tiers):
+        own, higher = np.flatnonzero(tiers == tier), np.flatnonzero(tiers > tier)
+        sizes = np.linalg.norm(left[:, own], axis=0)
+        spreads[own] = np.where(sizes > ROUNDING * whole[own], sizes, 0.0)
+        if len(own := own[spreads[own] > 0]) and len(higher):
+            basis = left[:, own] / spreads[own]
+            inverse = basis.T if len(own) == 1 else np.linalg.pinv(basis, rtol=COLLINEAR)
+            for _ in range(2):  # the second pass takes up the first one's rounding
+                parts = inverse @ left[:, higher]
+                left[:, higher] -= basis @ parts
+                anchor[own[:, None], higher] += parts / spreads[own, None]
+    return spreads, anchor
 
 
 def least_squares(rows: Rows) -> tuple[np.ndarray, float]:

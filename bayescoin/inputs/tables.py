@@ -14,7 +14,7 @@ DATE = (
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[- ][A-Za-z]{3,9}[-"
     r" ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d.*)?"
 )
-LARGEST = 1e100  # squares and their sums must stay finite
+SMALLEST, LARGEST = 1e-100, 1e100  # squares and their sums must stay within floating point
 OUTCOMES = {
     word: float(value)
     for value, words in enumerate(
@@ -175,6 +175,17 @@ def numbers(values: pd.Series, remedy: str = "Correct it, or leave it empty.") -
             "Change the unit.",
         )
     return pd.Series(array, values.index, name=values.name, copy=False)
+
+
+def require_size(name: str, values: np.ndarray) -> None:
+    """Refuse a column whose values are all so small that their squares would vanish."""
+    if values.dtype.kind == "f" and values.size:
+        sizes = np.atleast_1d(np.maximum(values.max(axis=0), -values.min(axis=0)))
+        if (tiny := (sizes > 0) & (sizes < SMALLEST)).any():
+            raise InputError(
+                f"The values of {name} are all near {sizes[tiny][0]:.0e} or smaller, past the limit"
+                f" of {SMALLEST:g}. Change the unit."
+            )
 
 
 def counts(values: pd.Series) -> pd.Series:

@@ -4,6 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayescoin.errors import inert
+from bayescoin.errors import InputError, inert
 
 # Okabe and Ito's colours, each with a line and a marker of its own for print.
 STYLES: dict[str, dict[str, Any]] = {
@@ -33,8 +34,24 @@ def dot(estimator: str) -> dict[str, Any]:
 
 def literal(text: object, most: int = 40) -> str:
     """A user's text, kept from being read as mathematics."""
-    text = inert(text)
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+    return distinct_labels([text], most)[0]
+
+
+def distinct_labels(texts: Sequence[object], most: int) -> list[str]:
+    """Each text in so many characters. Those that begin alike are shown from where they differ."""
+    whole = [inert(text) for text in texts]
+    labels = []
+    for text in whole:
+        others = set(whole) - {text}
+        shared = max((len(commonprefix([text, x])) for x in others), default=0)  # noqa: RUF071
+        if len(text) > most and shared >= most - 1:
+            start = min(shared - most // 4, len(text) - most * 2 // 3)
+            text = f"{text[: most // 4]}…{text[start:]}"
+        labels.append(text if len(text) <= most else text[: most - 1] + "…")
+    # Where even that leaves two alike, their places tell them apart.
+    twice = [labels.count(x) > whole.count(text) for x, text in zip(labels, whole, strict=True)]
+    numbered = (f"{x} ({k + 1})" if twice[k] else x for k, x in enumerate(labels))
+    return [label.replace("$", r"\$") for label in numbered]
 
 
 class Picture(Figure):
@@ -47,49 +64,67 @@ class Picture(Figure):
 
     _repr_png_ = png
 
-    def explain(self) -> "Picture":
-        """One legend for all the panels."""
-        entries: dict[str, Any] = {}
-        for axes in self.axes:
-            handles, labels = axes.get_legend_handles_labels()
-            entries |= {
-                label: handle
-                for label, handle in zip(labels, handles, strict=True)
-                if label not in entries
-            }
+
+def explained(panels: Sequence[Any]) -> Any:
+    """The panels' figure, with one legend. In a user's figure that stays in its panel."""
+    figure, entries = panels[0].get_figure(root=True), {}
+    for axes in panels:
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
+            entries.setdefault(label, handle)
+    if entries and not isinstance(figure, Picture):
+        panels[0].legend(entries.values(), entries, frameon=False, fontsize="small")
+    elif entries:
         columns = len(entries) if len(entries) < 5 else math.ceil(len(entries) / 2)
-        self.legend(
-            entries.values(),
-            entries,
-            loc="outside lower center",
-            ncols=max(columns, 1),
-            frameon=False,
-        )
-        return self
+        place = {"loc": "outside lower center", "ncols": columns, "frameon": False}
+        figure.legend(entries.values(), entries, **place)
+    return figure
+
+
+def blank(height: float) -> Picture:
+    figure = Picture((6.2, 0.6 + height), layout="constrained")
+    figure.get_layout_engine().set(wspace=0.06, h_pad=0.08)
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def styled(axes: Any, ticks: int = 6, heights_shown: bool = True) -> Any:
+    axes.spines[["top", "right", *([] if heights_shown else ["left"])]].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], min_n_ticks=3))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if not heights_shown:
+        axes.set_yticks([])
+    return axes
 
 
 def panels(
-    titles: Sequence[object], height: float = 2.1, heights_shown: bool = True
-) -> tuple[Picture, list[Any]]:
-    """A figure with a panel for each title, two to a row."""
+    titles: Sequence[object], ax: Any, height: float = 2.1, heights_shown: bool = True
+) -> list[Any]:
+    """A panel for each title, two to a row; or the user's axes, where one is enough."""
     columns = min(len(titles), 2)
-    rows = math.ceil(len(titles) / columns)
-    figure = Picture(
-        (6.2, 0.6 + rows * height * (1.15 if columns == 1 else 0.95)), layout="constrained"
-    )
-    figure.get_layout_engine().set(wspace=0.06, h_pad=0.08)
-    FigureCanvasAgg(figure)
-    axes = [figure.add_subplot(rows, columns, k + 1) for k in range(len(titles))]
-    for panel, title in zip(axes, titles, strict=True):
-        panel.set_title(literal(title, 32 if columns > 1 else 64), fontsize=11, y=1.0)
-        panel.spines[["top", "right", *([] if heights_shown else ["left"])]].set_visible(False)
-        panel.xaxis.set_major_locator(
-            MaxNLocator(4 if columns > 1 else 6, steps=[1, 2, 5, 10], min_n_ticks=3)
+    if ax is None:
+        rows = math.ceil(len(titles) / columns)
+        figure = blank(rows * height * (1.15 if columns == 1 else 0.95))
+        axes = [figure.add_subplot(rows, columns, k + 1) for k in range(len(titles))]
+    elif len(titles) == 1:
+        axes = [ax]
+    else:
+        raise InputError(
+            f"ax= takes a plot of one panel, and this one has {len(titles)}. Name one parameter, or"
+            " leave ax out."
         )
-        panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        if not heights_shown:
-            panel.set_yticks([])
-    return figure, axes
+    for panel, title in zip(axes, distinct_labels(titles, 32 if columns > 1 else 64), strict=True):
+        if title:
+            panel.set_title(title, fontsize=11, y=1.0)
+        styled(panel, 4 if columns > 1 else 6, heights_shown)
+    return axes
+
+
+def caption(panels: Sequence[Any], text: str) -> None:
+    """A label under all the panels."""
+    if len(panels) == 1:
+        panels[0].set_xlabel(text)
+    else:
+        panels[0].figure.supxlabel(text, fontsize=10)
 
 
 def thinned(count: int, most: int) -> np.ndarray:

@@ -4,22 +4,21 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.figure import Figure
 
 from bayescoin.errors import hushed
-from bayescoin.output.canvas import Picture, panels
+from bayescoin.output.canvas import caption, panels
 from bayescoin.output.view import View
 
 # Chains are not estimators, so they keep clear of the estimators' colours.
 CHAINS = ["#332288", "#88CCEE", "#882255", "#999933", "#CC6677", "#44AA99", "#AA4499", "#777777"]
 
 
-def drawn_by_arviz(
-    name: str, view: View, chosen: list[int], **options: Any
-) -> tuple[Picture, list[Any]]:
+def drawn_by_arviz(name: str, view: View, chosen: list[int], ax: Any, **options: Any) -> list[Any]:
     import arviz_plots
 
     values = view.need_draws().values
-    figure, axes = panels(view.table.index[chosen], 1.7)
+    axes = panels(view.table.index[chosen], ax, 1.7)
     # The labels are the user's text, so ArviZ sees only stand-ins.
     names = [f"v{i}" for i in chosen]
     coords = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1])}
@@ -28,9 +27,8 @@ def drawn_by_arviz(
         coords,
     )
     boxed = {key: np.array(x, dtype=object) for key, x in zip(names, axes, strict=True)}
-    layout = xr.DataTree.from_dict(
-        {"/": xr.Dataset({"figure": np.array(figure, dtype=object)}), "plot": xr.Dataset(boxed)}
-    )
+    whole = xr.Dataset({"figure": np.array(axes[0].figure, dtype=object)})
+    layout = xr.DataTree.from_dict({"/": whole, "plot": xr.Dataset(boxed)})
     colours = np.resize(CHAINS, len(values)).tolist()
     collection = arviz_plots.PlotCollection(
         data, layout, aes={"color": ["chain"]}, color=colours, backend="matplotlib"
@@ -42,10 +40,10 @@ def drawn_by_arviz(
             backend="matplotlib",
             **options,
         )
-    return figure, axes
+    return axes
 
 
-def trace(view: View, chosen: list[int]) -> Picture:
+def trace(view: View, chosen: list[int], ax: Any) -> Figure:
     visuals = {
         "title": False,
         "trace": {"linewidth": 0.4, "alpha": 0.8},
@@ -53,7 +51,7 @@ def trace(view: View, chosen: list[int]) -> Picture:
         "xlabel": False,
         "ticklabels": False,
     }
-    figure, all_axes = drawn_by_arviz("plot_trace", view, chosen, visuals=visuals)
+    all_axes = drawn_by_arviz("plot_trace", view, chosen, ax, visuals=visuals)
     diverged = np.nonzero(view.need_draws().stats["diverging"])[1]
     for axes in all_axes:
         axes.plot(
@@ -63,14 +61,14 @@ def trace(view: View, chosen: list[int]) -> Picture:
             transform=axes.get_xaxis_transform(),
             markersize=12,
         )
-    figure.supxlabel("draw", fontsize=10)
-    return figure
+    caption(all_axes, "draw")
+    return all_axes[0].get_figure(root=True)
 
 
-def rank(view: View, chosen: list[int]) -> Picture:
+def rank(view: View, chosen: list[int], ax: Any) -> Figure:
     moving = [i for i in chosen if view.table["sd"].iloc[i] > 0] or chosen
-    figure, _ = drawn_by_arviz(
-        "plot_rank", view, moving, thin=True, visuals={"title": False, "xlabel": False}
+    all_axes = drawn_by_arviz(
+        "plot_rank", view, moving, ax, thin=True, visuals={"title": False, "xlabel": False}
     )
-    figure.supxlabel("fractional rank", fontsize=10)
-    return figure
+    caption(all_axes, "fractional rank")
+    return all_axes[0].get_figure(root=True)

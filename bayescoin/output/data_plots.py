@@ -1,12 +1,25 @@
 """Pictures of the model against the data."""
 
+import textwrap
+from typing import Any
+
 import numpy as np
+from matplotlib.figure import Figure
 
 from bayescoin.analysis import prediction
 from bayescoin.analysis.nonparametric import density as estimated
 from bayescoin.engine import forward, graphs
 from bayescoin.errors import InputError
-from bayescoin.output.canvas import GREY, POSTERIOR, STYLES, Picture, line, literal, panels, thinned
+from bayescoin.output.canvas import (
+    GREY,
+    POSTERIOR,
+    STYLES,
+    explained,
+    line,
+    literal,
+    panels,
+    thinned,
+)
 from bayescoin.output.view import View
 
 MOST_POINTS, REPLICATES = 2000, 400
@@ -17,14 +30,14 @@ def _some_draws(view: View, count: int) -> np.ndarray:
     return draws[thinned(len(draws), count)]
 
 
-def fitted_line(view: View, chosen: list[int]) -> Picture:
+def fitted_line(view: View, chosen: list[int], ax: Any) -> Figure:
     problem, draws = view.need_model(), _some_draws(view, 2000)
     cuts = problem.lines()
     if not cuts:
         raise InputError(
             "The fitted line is for a regression with a numeric predictor. Try kind='forest'."
         )
-    figure, all_axes = panels([cut.title for cut in cuts], 2.5)
+    all_axes = panels([cut.title for cut in cuts], ax, 2.5)
     points = [view.verdict(0.0), view.verdict(1.0)]
     for axes, cut in zip(all_axes, cuts, strict=True):
         x, some = cut.grid[cut.x.name].to_numpy(), thinned(len(cut.x), MOST_POINTS)
@@ -60,10 +73,17 @@ def fitted_line(view: View, chosen: list[int]) -> Picture:
         for name in reversed(STYLES):
             axes.plot(x, band[name], **line(name))
         axes.set(xlabel=literal(cut.x.name), ylabel=literal(cut.y.name, 26))
-    return figure.explain()
+    for axes in all_axes[1:]:  # so that the panels' slopes and heights can be compared
+        axes.sharex(all_axes[0])
+        axes.sharey(all_axes[0])
+    all_axes[0].autoscale()
+    if held := cuts[0].held:
+        note = textwrap.fill(literal(f"Held at {held}", 200), 75)
+        (all_axes[0].figure.suptitle if len(cuts) > 1 else all_axes[0].set_title)(note, fontsize=9)
+    return explained(all_axes)
 
 
-def predictive(view: View, chosen: list[int]) -> Picture:
+def predictive(view: View, chosen: list[int], ax: Any) -> Figure:
     """The data's histogram, and the range of the same histogram in data that the fit simulates."""
     problem = view.need_model()
     model = problem.sample(MOST_POINTS)
@@ -75,7 +95,7 @@ def predictive(view: View, chosen: list[int]) -> Picture:
     replicas = forward.simulated(
         model, problem.variables(_some_draws(view, count)), view.settings.seed
     )
-    figure, all_axes = panels([rv.name if len(observed) > 1 else "" for rv in observed])
+    all_axes = panels([rv.name if len(observed) > 1 else "" for rv in observed], ax)
     for axes, rv, y in zip(all_axes, observed, seen, strict=True):
         fake, whole = replicas[rv.name].reshape(-1, y.size), y.dtype.kind != "f"
         pooled = fake[np.isfinite(fake)]
@@ -126,10 +146,10 @@ def predictive(view: View, chosen: list[int]) -> Picture:
         axes.set(xlabel="outcome, in order" if tallies else "response", ylabel="count")
         if whole and len(middles) <= 10 and step == 1:
             axes.set_xticks(middles)
-    return figure.explain()
+    return explained(all_axes)
 
 
-def density(view: View, chosen: list[int]) -> Picture:
+def density(view: View, chosen: list[int], ax: Any) -> Figure:
     """The fitted density under estimates that assume no family."""
     problem = view.need_model()
     values = problem.univariate()
@@ -138,7 +158,7 @@ def density(view: View, chosen: list[int]) -> Picture:
             "The density plot is for one column of continuous values with no predictors. Try"
             " kind='ppc'."
         )
-    figure, (axes,) = panels([""], 2.4)
+    (axes,) = all_axes = panels([""], ax, 2.4)
     bars, kernel, near = (
         estimated(values, method) for method in ("histogram", "kernel", "neighbours")
     )
@@ -156,4 +176,4 @@ def density(view: View, chosen: list[int]) -> Picture:
             x, heights, **line(name) | ({"label": "posterior predictive"} if name == "mean" else {})
         )
     axes.set(ylim=(0, 1.35 * max(bars.y.max(), kernel.y.max())), xlabel="value", ylabel="density")
-    return figure.explain()
+    return explained(all_axes)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from bayescoin.analysis import curves
 from bayescoin.analysis.decisions import smoothed
@@ -12,21 +13,32 @@ from bayescoin.output.canvas import (
     MLE,
     POSTERIOR,
     STYLES,
-    Picture,
+    blank,
+    distinct_labels,
     dot,
+    explained,
     line,
-    literal,
     panels,
+    styled,
     thinned,
 )
 from bayescoin.output.view import View
+
+AXIS_RANGE = 15  # rows share an axis while the largest is at most this many times the smallest
 
 
 def _posterior(view: View, axes: Any, i: int, peak: bool) -> float:
     """Draw one marginal, and return its height."""
     if view.posterior is None or not np.ptp(draws := view.posterior.flat[:, i]):
         return 1.0
-    x, y = smoothed(draws)
+    if view.exact:
+        marginal = view.exact.marginal(i)
+        x = np.linspace(*marginal.ppf([1e-4, 1 - 1e-4]), 400)
+        y = marginal.pdf(x)
+        if np.isinf(marginal.pdf(marginal.support())).any():  # a spike would flatten the rest
+            y = np.minimum(y, y[2:-2].max())
+    else:
+        x, y = smoothed(draws)
     y = y / y.max() if peak else y
     axes.fill_between(x, y, color=POSTERIOR, alpha=0.25, linewidth=0, label="posterior")
     axes.plot(x, y, color=POSTERIOR, linewidth=1)
@@ -56,8 +68,8 @@ def _range(view: View, i: int) -> tuple[float, float]:
     return low, high
 
 
-def overview(view: View, chosen: list[int]) -> Picture:
-    figure, all_axes = panels(view.table.index[chosen], heights_shown=False)
+def overview(view: View, chosen: list[int], ax: Any) -> Figure:
+    all_axes = panels(view.table.index[chosen], ax, heights_shown=False)
     for axes, i in zip(all_axes, chosen, strict=True):
         low, high = _range(view, i)
         if view.problem and not view.problem.obstacle:
@@ -90,7 +102,7 @@ def overview(view: View, chosen: list[int]) -> Picture:
                     **STYLES[name],
                 )
         axes.set(xlim=(low, high), ylim=(0, 1.26))
-    return figure.explain()
+    return explained(all_axes)
 
 
 def _smooth(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -103,9 +115,9 @@ def _smooth(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return fine, np.minimum(np.exp(CubicSpline(x[kept], np.log(y[kept]))(fine)), 1)
 
 
-def approximation(view: View, chosen: list[int]) -> Picture:
+def approximation(view: View, chosen: list[int], ax: Any) -> Figure:
     view.need_draws()
-    figure, all_axes = panels(view.table.index[chosen], heights_shown=False)
+    all_axes = panels(view.table.index[chosen], ax, heights_shown=False)
     for axes, i in zip(all_axes, chosen, strict=True):
         _posterior(view, axes, i, peak=False)
         mode, se = view.table[["map", "map_se"]].iloc[i]
@@ -119,55 +131,67 @@ def approximation(view: View, chosen: list[int]) -> Picture:
         elif np.isfinite(mode):
             axes.axvline(mode, **line("map") | {"label": "MAP (no curvature)", "linestyle": ":"})
         axes.set_ylim(bottom=0)
-    return figure.explain()
+    return explained(all_axes)
 
 
-def forest(view: View, chosen: list[int]) -> Picture:
-    """Each row on its own scale, so that a slope of 0.008 can sit beside an intercept of 150."""
-    table = view.table.iloc[chosen]
-    centre, scale = (
-        (table["mean"], table["sd"]) if view.posterior else (table["map"], table["map_se"])
-    )
-    scale = scale.where(scale > 0, table["mle_se"])
-    figure, (axes,) = panels([""], 0.5 + 0.27 * len(chosen))
-    rows = np.arange(len(chosen))
-    for shift, name in zip((-0.25, 0, 0.25), STYLES, strict=True):
-        half = 1.96 * table[f"{name}_se"] if name != "mean" else None
-        ends = (
-            (table["lower"], table["upper"])
-            if half is None
-            else (table[name] - half, table[name] + half)
-        )
-        at, low, high = (
-            ((x - centre) / scale).replace([np.inf, -np.inf], np.nan).to_numpy()
-            for x in (table[name], *ends)
-        )
-        axes.hlines(rows + shift, low, high, color=STYLES[name]["color"], linewidth=1.3)
-        axes.plot(at, rows + shift, markersize=4.5, **dot(name))
-    axes.set_yticks(rows, [literal(label, 28) for label in table.index])
-    axes.set_ylim(len(chosen) - 0.4, -0.6)
-    axes.set_xlabel(
-        "sd from the posterior mean, with 95% intervals"
-        if view.posterior
-        else "standard errors from the MAP"
-    )
-    return figure.explain()
+def _ends(table: Any) -> dict[str, np.ndarray]:
+    """Each estimator's value and its 95% limits, for each row."""
+    ends = {}
+    for name in ("mle", "map"):
+        half = 1.96 * table[f"{name}_se"]
+        ends[name] = np.array([table[name], table[name] - half, table[name] + half])
+    ends["mean"] = table[["mean", "lower", "upper"]].to_numpy().T
+    return {name: np.where(np.isfinite(x), x, np.nan) for name, x in ends.items()}
 
 
-def paths(table: Any, view: View, chosen: list[int]) -> Picture:
+def _by_size(sizes: np.ndarray) -> list[np.ndarray]:
+    """Rows that can share an axis, in the order of their first members."""
+    groups, left = [], np.arange(len(sizes))
+    while len(left):
+        near = (sizes[left] * AXIS_RANGE >= sizes[left].max()) | (sizes[left] == 0)
+        groups.append(left[near])
+        left = left[~near]
+    return sorted(groups, key=min)
+
+
+def forest(view: View, chosen: list[int], ax: Any) -> Figure:
+    """The estimates where they lie. A slope of 0.008 and an intercept of 150 get an axis each."""
+    ends, labels = _ends(view.table.iloc[chosen]), distinct_labels(view.table.index[chosen], 34)
+    sizes = np.abs(np.nan_to_num(np.vstack(list(ends.values())))).max(axis=0)
+    if ax is None:
+        groups = _by_size(sizes)
+        figure = blank(0.3 + 0.3 * len(chosen) + 0.4 * len(groups))
+        heights = [len(rows) + 0.2 for rows in groups]
+        all_axes = list(figure.subplots(len(groups), height_ratios=heights, squeeze=False).flat)
+    else:
+        groups, all_axes = [np.arange(len(chosen))], [ax]
+    for axes, rows in zip(all_axes, groups, strict=True):
+        places = np.arange(len(rows))
+        styled(axes).axvline(0, color=GREY, linewidth=0.8)
+        for shift, name in zip((-0.25, 0, 0.25), STYLES, strict=True):
+            at, low, high = ends[name][:, rows]
+            axes.hlines(places + shift, low, high, color=STYLES[name]["color"], linewidth=1.3)
+            axes.plot(at, places + shift, markersize=4.5, **dot(name))
+        axes.set_yticks(places, [labels[k] for k in rows])
+        axes.set_ylim(len(rows) - 0.4, -0.6)
+    all_axes[-1].set_xlabel("estimate, with 95% intervals")
+    return explained(all_axes)
+
+
+def paths(table: Any, view: View, chosen: list[int], ax: Any) -> Figure:
     """The mode against the prior's power."""
-    figure, all_axes = panels(view.table.index[chosen])
+    all_axes = panels(view.table.index[chosen], ax)
     for axes, i in zip(all_axes, chosen, strict=True):
         values = table.iloc[:, i].replace([np.inf, -np.inf], np.nan)
         axes.plot(values.index, values, color=GREY, label="mode")
         for power, name in ((0.0, "mle"), (1.0, "map")):
             axes.plot(power, values[power], **dot(name))
         axes.set_xlabel("power of the prior")
-    return figure.explain()
+    return explained(all_axes)
 
 
-def learning(table: Any, view: View, chosen: list[int]) -> Picture:
-    figure, all_axes = panels(labels := view.table.index[chosen])
+def learning(table: Any, view: View, chosen: list[int], ax: Any) -> Figure:
+    all_axes = panels(labels := view.table.index[chosen], ax)
     for axes, label in zip(all_axes, labels, strict=True):
         rows = table.xs(label, level="parameter").replace([np.inf, -np.inf], np.nan)
         axes.fill_between(
@@ -184,10 +208,10 @@ def learning(table: Any, view: View, chosen: list[int]) -> Picture:
         axes.set_xlabel("rows")
         if rows.index[-1] > 30:
             axes.set_xscale("log")
-    return figure.explain()
+    return explained(all_axes)
 
 
-def shrinkage(view: View, chosen: list[int]) -> Picture:
+def shrinkage(view: View, chosen: list[int], ax: Any) -> Figure:
     raw = view.need_model().details(view.map.values.to_numpy()).get("raw")
     if raw is None:
         raise InputError(
@@ -196,7 +220,7 @@ def shrinkage(view: View, chosen: list[int]) -> Picture:
     raw = raw.dropna().sort_values()
     raw = raw.iloc[thinned(len(raw), 100)]
     levels = np.array([raw, view.table.loc[raw.index, "mle"], view.table.loc[raw.index, "mean"]])
-    figure, (axes,) = panels([""], 2.4)
+    (axes,) = all_axes = panels([""], ax, 2.4)
     axes.plot(levels, [0, 1, 2], color="#bbbbbb", linewidth=0.7)
     for height, (values, style) in enumerate(
         zip(
@@ -208,4 +232,4 @@ def shrinkage(view: View, chosen: list[int]) -> Picture:
         axes.plot(values, np.full(len(values), height), markersize=5, **style)
     axes.set_yticks([0, 1, 2], ["raw", "empirical Bayes\n(MLE)", "full Bayes\n(posterior mean)"])
     axes.set(ylim=(2.3, -0.3), xlabel="theta of each group")
-    return figure
+    return explained(all_axes)

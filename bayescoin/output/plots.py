@@ -4,13 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
 from bayescoin.errors import InputError, unknown
 from bayescoin.output import chain_plots, data_plots, parameter_plots
-from bayescoin.output.canvas import Picture
 from bayescoin.output.view import View
 
 MOST_PANELS, MOST_FOREST, MOST_ASKED = 8, 30, 100
-KINDS: dict[str, Callable[..., Picture]] = {
+KINDS: dict[str, Callable[..., Figure]] = {
     "overview": parameter_plots.overview,
     "approximation": parameter_plots.approximation,
     "forest": parameter_plots.forest,
@@ -32,7 +34,9 @@ def shown(view: View, most: int) -> list[int]:
     return sorted(list(dict.fromkeys([*named[: most // 2], *range(min(most, len(labels)))]))[:most])
 
 
-def plot(view: View, kind: str, parameters: Any = None, table: Any = None) -> Picture:
+def plot(view: View, kind: str, parameters: Any = None, table: Any = None, ax: Any = None) -> Any:
+    if not isinstance(ax, Axes | None):
+        raise InputError(f"ax takes one Matplotlib Axes, not {type(ax).__name__}.")
     if kind not in KINDS:
         raise unknown("kind of plot", kind, KINDS)
     chosen, labels = shown(view, MOST_FOREST if kind == "forest" else MOST_PANELS), view.table.index
@@ -44,4 +48,4 @@ def plot(view: View, kind: str, parameters: Any = None, table: Any = None) -> Pi
         if not 0 < len(asked) <= MOST_ASKED:
             raise InputError(f"A plot shows 1 to {MOST_ASKED} parameters, not {len(asked):,}.")
         chosen = [labels.get_loc(name) for name in dict.fromkeys(asked)]
-    return (KINDS[kind] if table is None else partial(KINDS[kind], table))(view, chosen)
+    return (KINDS[kind] if table is None else partial(KINDS[kind], table))(view, chosen, ax)

@@ -23,8 +23,8 @@ CAPTIONS = {
         "The normal approximation at the MAP over the posterior. Where they part, trust the"
         " posterior."
     ),
-    "forest": "The three estimates with their 95% intervals, each row on its own scale.",
-    "line": "The fitted line. Other predictors are held at their means or commonest levels.",
+    "forest": "The three estimates with their 95% intervals. Rows of a like size share an axis.",
+    "line": "The fitted line. Any other predictors are held at their means or commonest levels.",
     "density": "The fitted density beside estimates that assume no family.",
     "shrinkage": (
         "Each group's own estimate, and where pooling moves it (at most 100 groups are drawn)."
@@ -73,11 +73,11 @@ def _verdict(view: View) -> str:
     if "prior_conflict" in codes:
         return "The prior and the data disagree, and the answer depends on the prior."
     if view.mle.status != "ok" or view.map.status != "ok":
-        return "The posterior is sound, but a point estimate needs care."
+        return "A point estimate needs care."
     if any(x.code == "prior_pull" and x.parameter for x in view.findings):
-        return "The fit is sound, and the prior makes a difference."
-    if codes & {"map_gap", "normal_approximation"}:
-        return "The fit is sound, but the MAP alone does not sum up the posterior."
+        return "The prior makes a difference to the estimates."
+    if "map_fair" not in codes:
+        return "The MAP alone does not sum up the posterior."
     return "The MLE, the MAP and the posterior agree."
 
 

@@ -12,7 +12,7 @@ import xarray as xr
 from bayescoin.errors import InputError
 from bayescoin.output.atomic import replacing
 
-FORMAT, GROUP = 1, "bayescoin"
+FORMAT, GROUP = 2, "bayescoin"
 
 
 def _digest(groups: dict[str, xr.Dataset]) -> str:
@@ -52,6 +52,19 @@ def write(
         tree.to_netcdf(draft, engine="h5netcdf")
 
 
+def _from_version_1(
+    groups: dict[str, xr.Dataset], record: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> None:
+    """It anchored only the intercept's prior, and had nutpie's name for one statistic."""
+    for x in record.get("problem", {}).get("defaults", []):
+        if means := x.pop("anchor"):
+            anchor = arrays[f"anchor_{x['name']}"] = np.zeros((len(means), len(means)))
+            anchor[0, 1:] = means[1:]
+    if "maxdepth_reached" in groups.get("sample_stats", ()):
+        stats = groups["sample_stats"]
+        groups["sample_stats"] = stats.rename(maxdepth_reached="reached_max_treedepth")
+
+
 def read(
     path: str | os.PathLike,
 ) -> tuple[xr.DataTree | None, dict[str, Any], dict[str, np.ndarray]]:
@@ -61,14 +74,14 @@ def read(
     try:
         with xr.open_datatree(file, engine="h5netcdf") as lazy:
             version = lazy.attrs.get("bayescoin_format")
-            tree = lazy.load() if version == FORMAT else lazy
+            tree = lazy.load() if version in range(1, FORMAT + 1) else lazy
     except Exception as error:
         raise InputError(
             f"{file.name} is damaged, or is not a netCDF file ({type(error).__name__})."
         ) from None
     if version is None:
         raise InputError(f"{file.name} was not saved by bayescoin. Open it with arviz.from_netcdf.")
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):
         raise InputError(
             f"{file.name} has format version {version}, and this bayescoin reads up to {FORMAT}."
             " Upgrade bayescoin."
@@ -80,4 +93,6 @@ def read(
         )
     arrays = {name: x.to_numpy() for name, x in groups.pop(GROUP).data_vars.items()}
     record = json.loads(arrays.pop("record").tobytes())
+    if version == 1:
+        _from_version_1(groups, record, arrays)
     return (xr.DataTree.from_dict(groups) if groups else None), record, arrays

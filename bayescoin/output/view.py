@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayescoin.analysis.conjugate import Exact
 from bayescoin.analysis.findings import Finding
 from bayescoin.engine.estimate import Estimate, Verdict
 from bayescoin.engine.posterior import Posterior
@@ -41,6 +42,11 @@ class View:
     problem: Any  # None where a loaded fit lacks its model
     verdict: Callable[[float], Verdict]  # of the mode at a power of the prior
     versions: dict[str, str] | None  # those that made a loaded fit
+    closed_form: Callable[[], Exact | None]
+
+    @property
+    def exact(self) -> Exact | None:
+        return self.closed_form()
 
     def need_model(self) -> Any:
         return need_model(self.problem)

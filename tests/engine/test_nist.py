@@ -4,6 +4,8 @@ import numpy as np
 import pymc as pm
 import pytest
 import statsmodels.api as sm
+from helpers import seeds
+from scipy import optimize
 
 import bayescoin as bc
 
@@ -53,25 +55,52 @@ def test_univariate(reference, name):
 
 
 CURVES = {
-    "Misra1a": lambda x, b: b[0] * (1 - pm.math.exp(-b[1] * x)),
+    "Misra1a": lambda x, b: b[0] * (1 - np.exp(-b[1] * x)),
     "DanWood": lambda x, b: b[0] * x ** b[1],
-    "Rat42": lambda x, b: b[0] / (1 + pm.math.exp(b[1] - b[2] * x)),
+    "Rat42": lambda x, b: b[0] / (1 + np.exp(b[1] - b[2] * x)),
     "Thurber": lambda x, b: (
         (b[0] + b[1] * x + b[2] * x**2 + b[3] * x**3) / (1 + b[4] * x + b[5] * x**2 + b[6] * x**3)
     ),
+    "MGH17": lambda x, b: b[0] + b[1] * np.exp(-b[3] * x) + b[2] * np.exp(-b[4] * x),
 }
 
 
+def curve_model(name, data, start):
+    with pm.Model() as model:
+        b = [pm.Flat(f"b{j + 1}", initval=float(value)) for j, value in enumerate(start)]
+        pm.Normal("y", CURVES[name](data.x.to_numpy(), b), pm.HalfFlat("sigma"), observed=data.y)
+    return bc.from_pymc(model)
+
+
 @pytest.mark.parametrize("start", ["start1", "start2"])
-@pytest.mark.parametrize("name", CURVES)
+@pytest.mark.parametrize("name", ["Misra1a", "DanWood", "Rat42", "Thurber"])
 def test_nonlinear(reference, name, start):
     truth, data = reference("nist/certified.json")[name], reference(f"nist/{name}.csv")
-    with pm.Model() as model:
-        b = [
-            pm.Flat(label, initval=value)
-            for label, value in zip(truth["parameters"], truth[start], strict=True)
-        ]
-        pm.Normal("y", CURVES[name](data.x.to_numpy(), b), pm.HalfFlat("sigma"), observed=data.y)
-    mle = bc.from_pymc(model).find_MLE()
+    mle = curve_model(name, data, truth[start]).find_MLE()
     assert mle.status == "ok"
     assert correct_digits(mle.values[:-1], truth["coefficients"]) >= 7
+
+
+def test_a_start_that_goes_wrong_does_not_lose_the_fit(reference):
+    mle = curve_model("MGH17", reference("nist/MGH17.csv"), [50, 150, -100, 1, 2]).find_MLE()
+    b = mle.values.to_numpy()[:-1]
+    certified = [0.37541005211, 1.9358469127, -1.4646871366, 0.012867534640, 0.022122699662]
+    assert max(correct_digits(x, certified) for x in (b, b[[0, 2, 1, 4, 3]])) >= 7
+
+
+@pytest.mark.parametrize("seed", seeds(10, 1000))
+def test_a_random_start_gives_a_maximum_or_says_why_not(reference, seed):
+    rng, name = np.random.default_rng(seed), list(CURVES)[seed % len(CURVES)]
+    known = reference("nist/certified.json").get(name, {"coefficients": [0.4, 2, -1.5, 0.01, 0.02]})
+    start = np.array(known["coefficients"]) * 10 ** rng.uniform(-2, 2, len(known["coefficients"]))
+    data = reference(f"nist/{name}.csv")
+    mle = curve_model(name, data, start * rng.choice([1, 1, 1, -1], len(start))).find_MLE()
+    if mle.status == "ok":  # then least squares cannot improve on it from there
+        b, sigma = mle.values.to_numpy()[:-1], mle.values["sigma"]
+        with np.errstate(all="ignore"):
+            best = optimize.least_squares(
+                lambda b: CURVES[name](data.x.to_numpy(), b) - data.y, b, x_scale=mle.se[:-1]
+            )
+        assert np.sqrt(np.mean(best.fun**2)) == pytest.approx(sigma, rel=1e-6)
+    else:
+        assert not np.isfinite(mle.se).all()

@@ -5,16 +5,10 @@ import numpy as np
 import pymc as pm
 import pytest
 import statsmodels.api as sm
+from helpers import seeds
 from scipy import optimize, stats
 
 import bayescoin as bc
-
-
-def seeds(quick, slow):
-    return [
-        *range(quick),
-        *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, slow)),
-    ]
 
 
 def exact_least_squares(X, y):

@@ -1,0 +1,57 @@
+"""Exact tests in normal models, and one set of diagnostics."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+import statsmodels.formula.api as smf
+from helpers import codes, digits, near, own, regression_data
+from scipy import stats
+
+import bayescoin as bc
+
+SLEEP = [1.2, 2.4, 1.3, 1.3, 0, 1, 1.8, 0.8, 4.6, 1.4]
+
+
+def test_student_s_own_t_test():
+    fit = bc.GaussianMean().fit(SLEEP, seed=1)
+    result = fit.test("mu", 0)
+    assert [result["t"], result["df"]] == near([4.062128, 9])
+    assert result["p_value"] == near(0.00283289, 8)
+    assert np.isnan(result["bf01"])  # the priors were scaled to these data
+    squares = 10 * np.var(SLEEP) / 2**2
+    assert fit.test("sigma", 2)["p_value"] == digits(2 * stats.chi2.cdf(squares, 9), 7)
+    assert "t" not in bc.GaussianMean(sigma=1).fit(SLEEP, seed=1).test("mu", 0)
+
+
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+@pytest.mark.parametrize("formula", ["y ~ x * g", "y ~ 0 + x", "y ~ x + z + I(2 * z)"])
+def test_a_regression_s_t_test_is_statsmodels(formula):
+    data = regression_data(20)
+    theirs = smf.ols(formula, data).fit().t_test("x = 0.5")
+    ours = bc.LinearRegression(formula).fit(data, seed=1).test("x", 0.5)
+    expected = [theirs.tvalue.item(), theirs.df_denom, theirs.pvalue.item()]
+    assert list(ours[["t", "df", "p_value"]]) == digits(expected, 6)
+
+
+def test_compare_and_summary_agree_whatever_arviz_s_settings():
+    fit = bc.Coin(priors={"theta": "Normal(0.5, 0.1)"}).fit("THHHHTHHHT", seed=1)
+    with az.rc_context({"stats.ci_prob": 0.5, "stats.ci_kind": "hdi"}):
+        theirs = fit.summary(round_to="none").rename(
+            columns={"eti95_lb": "lower", "eti95_ub": "upper"}
+        )
+    shared = ["mean", "lower", "upper", "ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
+    assert list(fit.compare().loc["theta", shared]) == digits(list(theirs.loc["theta", shared]))
+    assert "Pareto" not in str(fit)
+
+
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # inside ArviZ
+def test_draws_at_the_largest_tree_depth_are_seen(tolerant):
+    def ring():
+        radius = (pm.Normal("a") ** 2 + pm.Normal("b") ** 2) ** 0.5
+        pm.Normal("y", radius, 1e-4, observed=1)
+
+    fit = own(ring).fit(seed=1, draws=100, chains=2)
+    seen = az.diagnose(fit.idata, show_diagnostics=False, return_diagnostics=True)[1]
+    assert seen["treedepth"]["n_max"] > 0
+    assert codes(fit) & {"max_treedepth", "draws_ok"} == {"max_treedepth"}
