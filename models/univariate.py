@@ -70,6 +70,16 @@ class Univariate(Model):
             else [mu, scale]
         )
 
+    def starts(self, rows: Rows) -> list[dict[str, Any]]:
+        """A Student t may also sit on the densest cluster, with the rest in very heavy tails."""
+        if self.family != "StudentT":
+            return [{}]
+        shares = np.linspace(0, 1, 41)
+        edges = np.quantile(rows["y"], shares, weights=rows.weights, method="inverted_cdf")
+        widths = edges[6:] - edges[:-6]
+        at = widths.argmin()
+        return [{}, {"nu": 0.5, "mu": edges[at + 3], "sigma": widths[at]}][: 1 + (widths[at] > 0)]
+
     def compress(self, rows: Rows) -> Rows:
         """A few values with the same sufficient statistics, where the family has any."""
         y, count = rows["y"], rows.count

@@ -1,7 +1,7 @@
 """Look for other peaks: screen many cheap points, let a swarm climb, and hand over its ends."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,15 +11,17 @@ from bayescoin.engine.newton import climb, scales
 from bayescoin.engine.optimum import optimise
 
 # The work is counted, not timed, so that every machine gives the same answer.
-VALUES_READ = 10_000_000  # by one exploration: about a tenth of a second
-FEWEST_POINTS, MOST_POINTS = 600, 6000  # NUTS itself takes some 30,000
+VALUES_READ = 5_000_000  # by one exploration: about a tenth of a second
+FEWEST_POINTS, MOST_POINTS = 1000, 6000  # NUTS itself takes some 30,000
 LATENT_POINTS = 48  # each of these is an integral
 SWARM_STEPS = 40
-MOST_CLIMBS, PATIENCE = 12, 25  # climbs by Newton, and its steps in one that gets nowhere
+MOST_CLIMBS = 12  # by Newton
+STAGES = (2, 4, 8, 12)  # its steps between looks at whether such a climb is worth going on with
 LONGEST_WALK = 12.0  # on a log-like scale; further out, log-gamma terms are mostly rounding
 DIP = 1e-4  # a fall between two points that is more than rounding
 CONTENDER = 10.0  # a peak this far below the best in log density may still hold mass
 ALONG = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1])  # a narrow peak's valley is near it
+JOINED, BEHIND = "it joined another climb", "it fell behind"
 
 
 class Explored(NamedTuple):
@@ -48,18 +50,21 @@ def separated(density: Density, points: np.ndarray, peak: np.ndarray) -> np.ndar
 def _candidates(
     density: Density, base: np.ndarray, sd: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The base with some or all of its coordinates drawn from the prior, or thrown far."""
+    """The base or the start, with some or all coordinates drawn from the prior or thrown far."""
     shape = (count, density.size)
+    bases = np.where(rng.random((count, 1)) < 0.7, base, density.origin)
     near, far = 3 * sd, np.maximum(1e5 * sd, 3 * np.abs(base))
-    distance = near * (far / near) ** rng.random((count, 1))
-    distance = np.where(density.bent, rng.uniform(0.5, 4, (count, 1)), distance)
-    thrown = base + distance * rng.normal(size=shape)
+    distance = near * (far / near) ** (rng.random((count, 1)) ** 2)
+    distance = np.where(density.bent, rng.uniform(1, 4, (count, 1)), distance)
+    thrown = bases + distance * rng.normal(size=shape)
+    # A centre, a threshold or a change point is apt to lie at one of the data's own values.
+    from_data = ~density.bent & (rng.random((count, 1)) < 0.5)
+    thrown = np.where(from_data, rng.choice(density.target.landmarks, shape), thrown)
     drawn = density.unconstrain(np.resize(density.target.prior_draws, shape))
-    moved = np.where(np.isfinite(drawn) & (rng.random((count, 1)) < 0.5), drawn, thrown)
-    share = rng.choice([1.0, 1.0, 0.5, 0.0], (count, 1))
-    changed = rng.random(shape) < share
+    from_prior = rng.random(shape) < rng.choice([0, 0, 0.5, 1], (count, 1))
+    changed = rng.random(shape) < rng.choice([0, 0.5, 1, 1], (count, 1))
     changed[np.arange(count), rng.choice(density.searched, count)] = True
-    return np.where(changed, moved, base)
+    return np.where(changed, np.where(from_prior & np.isfinite(drawn), drawn, thrown), bases)
 
 
 def _swarm(density: Density, points: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -84,28 +89,42 @@ def _hopefuls(density: Density, base: np.ndarray, seen: Sequence[np.ndarray]) ->
     sd[free] = np.maximum(scales(density, base, free).sum(axis=0), np.spacing(abs(base[free])))
     centre, mirror = density.inside(density.target.centre), np.where(density.bent, base, -base)
     chosen = [*seen, centre, np.where(density.bent, base, centre), mirror]
-    points = np.vstack([*chosen, _candidates(density, base, sd, budget // 4, rng)])
+    points = np.vstack([*chosen, _candidates(density, base, sd, budget // 2, rng)])
     points = np.where(np.isin(np.arange(density.size), free), points, base)
     if density.target.latent.any():
         return points
     # Height misleads where one poor coordinate spoils a point, so half are taken as they come.
     values = density.values(points)
-    possible, half = np.flatnonzero(np.isfinite(values)), 3 * budget // (8 * SWARM_STEPS)
+    possible, half = np.flatnonzero(np.isfinite(values)), budget // (4 * SWARM_STEPS)
     highest = possible[np.argsort(-values[possible])[:half]]
     points = points[np.union1d(possible[: len(chosen) + half], highest)]
     # Short first steps let one coordinate stay in a narrow spike while the others catch up.
-    strides = (np.abs(points - base) + sd) * 10 ** rng.uniform(-4, -0.7, points.shape)
-    return _swarm(density, points, np.where(density.bent, 0.3, strides))
+    reach = np.where(density.bent, 10.0, np.abs(points - base) + sd)
+    return _swarm(density, points, reach * 10 ** rng.uniform(-4, -0.7, points.shape))
 
 
-def _follow(density: Density, u: np.ndarray, height: float) -> Optimum:
-    """A short climb, and a full verdict only if it ends at a peak or in reach of that height."""
-    peak, none = climb(density, u, density.searched, patience=PATIENCE), np.zeros(len(u), dtype=int)
-    if peak.regular:
-        return optimise(density, peak.u, peak.free, peak.frame)
-    if peak.value > height - (0 if density.target.spikes else 2 * CONTENDER):
-        return optimise(density, u, peak.free)
-    return Optimum(peak, none, none, failure="it fell behind")
+def _on_slope_of(density: Density, points: np.ndarray, values: np.ndarray, end: Optimum) -> Any:
+    """For each point, whether it lies below that end with no valley between them."""
+    own = values <= end.peak.value + DIP
+    own[own] = ~separated(density, points[own], end.u)
+    return own
+
+
+def _follow(density: Density, u: np.ndarray, known: Sequence[Optimum]) -> Optimum:
+    """A climb that is given up once it joins a known slope, or lags far behind."""
+    free, none = density.searched, np.zeros(len(u), dtype=int)
+    height, peak = max(end.value for end in known), None
+    for steps in STAGES:
+        peak = climb(density, peak.u if peak else u, free, peak and peak.frame, patience=steps)
+        if any(_on_slope_of(density, peak.u[None], np.array([peak.value]), x)[0] for x in known):
+            return Optimum(peak, none, none, failure=JOINED)
+        if peak.regular:
+            return optimise(density, peak.u, free, peak.frame)
+    assert peak is not None
+    # A mixture's edges, where two components meet or one empties, are no answers.
+    if peak.value > height - 2 * CONTENDER and not density.target.spikes:
+        return optimise(density, u, free)
+    return Optimum(peak, none, none, failure=BEHIND)
 
 
 @np.errstate(all="ignore")
@@ -122,8 +141,8 @@ def explore(
     unclaimed, arrivals = np.isfinite(values), []
 
     def claim(end: Optimum) -> None:
-        below = np.flatnonzero(unclaimed & (values <= end.peak.value + DIP))
-        own = below[~separated(density, points[below], end.u)]
+        own = np.flatnonzero(unclaimed)
+        own = own[_on_slope_of(density, points[own], values[own], end)]
         unclaimed[own] = False
         arrivals.append((end, len(own)))
 
@@ -134,12 +153,13 @@ def explore(
     ends: list[Optimum] = []
     while unclaimed.any() and len(ends) < max(climbs, density.target.extra_starts):
         at = np.where(unclaimed, values, -np.inf).argmax()
-        ends.append(_follow(density, points[at], max(end.value for end, _ in arrivals)))
+        ends.append(_follow(density, points[at], [end for end, _ in arrivals]))
         claim(ends[-1])
         unclaimed[at] = False
     high = max(end.value for end, _ in arrivals) - CONTENDER
     peaks = distinct(density, [end for end, _ in arrivals if end.regular and end.value > high])
     lonely = any(count < 2 for end, count in arrivals if any(end is peak for peak in peaks))
+    ends = [end for end in ends if end.failure not in (JOINED, BEHIND)]
     return Explored(ends, not lonely and not (values[unclaimed] > high).any())
 
 

@@ -10,7 +10,7 @@ from bayescoin.engine.density import Density
 from bayescoin.engine.explore import affordable
 
 MOST_MODES = 8  # that get a run of NUTS each
-MATTERS = 0.01  # a rival matters if it would add this share to the variance, or to the mass
+MATTERS = 0.01  # a rival holds this share of the mass, or moves the mean by so many sd
 LAPLACE_SLACK = 100.0  # the factor by which Laplace's estimate of a mass may be too low
 SHARE_ERROR = 0.005  # less than the Monte Carlo error of a share in 4,000 draws
 NU = 4  # the proposal is a Student t, so that its tails outlast the posterior's
@@ -65,7 +65,7 @@ def _mattering(density: Density, modes: list[Mode], shares: np.ndarray) -> list[
     main = modes[order[0]]
     sd = np.linalg.norm(main.frame[free], axis=1)
     distance = np.array([np.abs((x.centre - main.centre)[free] / sd).max() for x in modes])
-    return [modes[k] for k in order if shares[k] * (1 + distance[k] ** 2) > MATTERS]
+    return [modes[k] for k in order if shares[k] * (1 + distance[k]) > MATTERS]
 
 
 def _weights(density: Density, modes: list[Mode]) -> tuple[np.ndarray, np.ndarray, float]:

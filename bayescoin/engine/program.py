@@ -26,7 +26,7 @@ from bayescoin.errors import hushed
 
 Values = Mapping[Any, np.ndarray]
 
-PRIOR_DRAWS = 1500
+PRIOR_DRAWS = 3000
 # What a flat prior raises, or a CustomDist that has only a density. Those get no draws.
 CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, AttributeError, MissingInputError)
 

@@ -133,6 +133,9 @@ def best_of(density: Density, tries: list[Optimum]) -> Found:
     best = sound[0]
     for other in sound[1:]:  # a tie goes to the earlier start
         margin = TIE if best.regular and other.regular else NOISY_TIE + 10 * other.peak.blur
+        # Far along a log-like scale, rounding can hide the rise that another climb saw there.
+        explains = best.ridges and not other.ridges and other.runs[density.bent].any()
+        margin = -10 * NOISY_TIE if explains else margin
         best = other if other.value > best.value + margin + 1e-12 * abs(best.value) else best
     stalled = max((x.peak.value for x in tries if x.failure), default=-np.inf)
     if stalled > best.value + NOISY_TIE and not best.runs.any() and not density.target.spikes:
@@ -156,9 +159,7 @@ def search(
     # Each new best shows the others' coordinates at values from which further peaks can be seen.
     for _ in range(0 if density.unimodal else MOST_ROUNDS):
         known = [x for x in tries if not collapsed(density, x)] or tries
-        ends = explore(density, known, points).ends
-        # A mixture has edges where two components meet or one empties; they are no answers.
-        tries = tries + [x for x in ends if x.regular or not density.target.spikes]
+        tries = tries + explore(density, known, points).ends
         before, found = found, best_of(density, tries)
         if found.best is before.best:
             break

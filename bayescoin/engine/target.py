@@ -90,6 +90,12 @@ class Target:
         return len(self.centre) + sum(x.size for x in self.machine[2][2])
 
     @cached_property
+    def landmarks(self) -> np.ndarray:
+        """Some of the real numbers in the model's columns of data."""
+        columns = [x for x in self.machine[2][2] if x.ndim == 1 and x.dtype.kind == "f" and x.size]
+        return np.concatenate([[0.0], *(x[:: len(x) // 1000 + 1] for x in columns if np.ptp(x))])
+
+    @cached_property
     def prior_draws(self) -> np.ndarray:
         """Rows of inputs, each variable drawn with the others at the middle. NaN if it has none."""
         middle = self.program.declared(self.values, split(self.centre[None], self.shapes))

@@ -67,7 +67,8 @@ class Picture(Figure):
 
 def explained(panels: Sequence[Any]) -> Any:
     """The panels' figure, with one legend. In a user's figure that stays in its panel."""
-    figure, entries = panels[0].get_figure(root=True), {}
+    figure = panels[0].get_figure(root=True)
+    entries: dict[str, Any] = {}
     for axes in panels:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, handle)

@@ -33,7 +33,7 @@ def _posterior(view: View, axes: Any, i: int, peak: bool) -> float:
         return 1.0
     if view.exact:
         marginal = view.exact.marginal(i)
-        x = np.linspace(*marginal.ppf([1e-4, 1 - 1e-4]), 400)
+        x = np.linspace(marginal.ppf(1e-4), marginal.isf(1e-4), 400)
         y = marginal.pdf(x)
         if np.isinf(marginal.pdf(marginal.support())).any():  # a spike would flatten the rest
             y = np.minimum(y, y[2:-2].max())
