@@ -4,7 +4,7 @@ from typing import Any
 
 from bayescoin.startup import library
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each public name is imported on first use, so that `import bayescoin` costs nothing.
 _HOMES = {
