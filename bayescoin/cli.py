@@ -57,6 +57,8 @@ _SHARED = {
     "save": (_option(Path | None, "Save the fit, with its data, as netCDF."), None),
     "by": (_option(list[str] | None, "Fit each group of this column apart. Repeatable."), None),
     "output": (_option(Path | None, "Write the table as .csv or .parquet."), None),
+    "separator": (_option(str | None, "The character between the file's cells, or 'tab'."), None),
+    "skip": (_option(int | None, "The number of lines above the file's header."), None),
     "decimal": (_option(str | None, "The file's decimal mark, where it is ambiguous."), None),
     "encoding": (
         _option(str | None, "The file's text encoding if it is not UTF-8, such as cp1252."),
@@ -246,7 +248,9 @@ def report(
 def main() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="bayescoin", standalone_mode=False))
-    except typer.Abort:
+    except typer.Abort as stop:
+        if isinstance(stop.__cause__, EOFError):  # typer takes any for the end of a prompt
+            raise stop.__cause__ from None
         sys.exit(130)
     except Exception as error:
         usage = hasattr(error, "format_message")

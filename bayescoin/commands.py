@@ -1,7 +1,7 @@
 """What the subcommands do: build the model, read the file, fit, print and write."""
 
 import contextlib
-import io
+import os
 import runpy
 import shutil
 import sys
@@ -16,7 +16,8 @@ from bayescoin.errors import BayescoinWarning, InputError, inert
 from bayescoin.output.atomic import check_writable
 from bayescoin.startup import library
 
-IN_MEMORY = 200_000_000  # bytes of a file past which it is read piece by piece
+PARQUET, BOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+STANDARD_INPUT = 0
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Options:
     save: Path | None
     by: list[str] | None
     output: Path | None
+    separator: str | None
+    skip: int | None
     decimal: str | None
     encoding: str | None
     sheet: str | None
@@ -83,46 +86,49 @@ def _own(script: Path, latent: list[str] | None, potentials: list[str] | None) -
     )
 
 
+def _same(one: Path | int, other: Path) -> bool:
+    """Whether two names, or standard input and a name, are one file."""
+    try:
+        return os.path.samestat(os.stat(one), os.stat(other))
+    except OSError:
+        return isinstance(one, Path) and one.resolve() == other
+
+
 def _check_paths(sources: list[Any], targets: list[Path | None]) -> None:
     """Before any work, so that a slip costs neither the wait nor a file."""
-    seen = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
+    seen = [STANDARD_INPUT if x == "-" else Path(x) for x in sources if isinstance(x, str | Path)]
     for target in filter(None, targets):
-        if (path := check_writable(target)) in seen:
+        path = check_writable(target)
+        if any(_same(other, path) for other in seen):
             raise InputError(
                 f"{str(target)!r} is already read or written by this command. Choose another name."
             )
         seen.append(path)
 
 
-def _as_utf8(source: str, encoding: str | None, folder: Path) -> str:
-    """A copy that can be read twice, in the one encoding that the reader takes."""
+def _on_disk(source: str, stack: contextlib.ExitStack) -> Path:
+    """The file, or a copy of a pipe, which cannot be read twice."""
+    if source != "-" and not Path(source).is_fifo():
+        return Path(source)
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     target = folder / ("standard input" if source == "-" else Path(source).name)
-    with sys.stdin.buffer if source == "-" else open(source, "rb") as raw:
-        try:
-            with (
-                io.TextIOWrapper(raw, encoding or "utf-8") as text,
-                target.open("w", encoding="utf-8") as out,
-            ):
-                shutil.copyfileobj(text, out)
-        except (LookupError, UnicodeError) as error:
-            raise InputError(
-                f"{target.name} cannot be read: {error}. Name its --encoding."
-            ) from None
-    return str(target)
+    with sys.stdin.buffer if source == "-" else open(source, "rb") as pipe, target.open("wb") as out:
+        shutil.copyfileobj(pipe, out)
+    return target
 
 
 def _data(model: Any, path: Path, options: Options) -> Any:
-    from bayescoin.inputs.files import File
+    from bayescoin.inputs import cells, files
 
-    by = options.by or []
-    labels = [*by, *model.label_columns]
-    file = File(
-        path, [*model.named_columns, *by], labels, decimal=options.decimal, sheet=options.sheet
-    )
+    by, suffix = options.by or [], path.suffix.lower()
+    kind = files.Parquet if suffix in PARQUET else cells.Workbook if suffix in BOOKS else cells.Text
+    separator = "\t" if options.separator in ("tab", "\\t") else options.separator
+    how = files.Reading(separator, options.skip, options.decimal, options.encoding, options.sheet)
+    file = kind(path, [*model.named_columns, *by], [*by, *model.label_columns], how)
     if by:
         return file
     file = file[model.settled(file).columns(file.columns)]
-    return file if file.size > IN_MEMORY and model.piecewise else file.compute()
+    return file if model.piecewise and file.large else file.compute()
 
 
 def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> None:
@@ -148,11 +154,7 @@ def run(name: str, arguments: dict[str, Any], source: Any, options: Options) -> 
             if name == "from_pymc"
             else getattr(bayescoin, name)(**arguments, **priors)
         )
-        if source == "-" or (options.encoding and isinstance(source, str)):
-            source = _as_utf8(
-                source, options.encoding, Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            )
-        data = _data(model, Path(source), options) if isinstance(source, str) else source
+        data = _data(model, _on_disk(source, stack), options) if isinstance(source, str) else source
         sampling = {"draws": options.draws, "chains": options.chains, "seed": options.seed}
         if options.by:
             table = model.fit_groups(data, options.by, **sampling)

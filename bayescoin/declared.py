@@ -98,7 +98,8 @@ class Declared(Problem):
 
     @cached_property
     def heading(self) -> Heading:  # type: ignore[override]
-        words = self.model.describe(self.rows) or f"{self.used:,} row{'s' * (self.used != 1)}"
+        words = self.model.describe(self.rows, self.encoding)
+        words = words or f"{self.used:,} row{'s' * (self.used != 1)}"
         return Heading(self.model.title, describe(self.parameters), self.used, self.dropped, words)
 
     @cached_property
@@ -181,9 +182,7 @@ class Declared(Problem):
             used, dropped = self.used + len(table), self.dropped + dropped
             return replace(self, rows=rows, used=used, dropped=dropped, held=self.parameters)
         require_rows(len(table), 0)
-        both = pd.concat(
-            [self.table, table.set_axis(self.table.columns, axis=1)], ignore_index=True
-        )
+        both = tables.joined(self.table, table.set_axis(self.table.columns, axis=1))
         return Declared.of(self.model, both, self)
 
     def first(self, count: int) -> "Declared":

@@ -1,11 +1,13 @@
 """The one error and the one warning, and the wording that their messages share."""
 
 import difflib
+import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 LOCK = threading.RLock()
 
@@ -20,15 +22,35 @@ class BayescoinWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn at the caller's own line."""
-    warnings.warn(message, BayescoinWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    own = (str(Path(__file__).parent),)
+    warnings.warn(inert(message), BayescoinWarning, skip_file_prefixes=own)
+
+
+class _InThisThread:
+    """Stands in a warning filter where a pattern would, and matches only while it is in use."""
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern, self.thread = pattern, threading.get_ident()
+
+    def match(self, message: str) -> bool:
+        return threading.get_ident() == self.thread and bool(re.match(self.pattern, message))
 
 
 @contextmanager
-def hushed() -> Iterator[None]:
-    """Silence a library's warnings. Two threads doing so at once could leave them all silenced."""
-    with LOCK, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+def hushed(category: type[Warning] = Warning, pattern: str = "") -> Iterator[None]:
+    """Silence a library's warnings in this thread.
+
+    `warnings.catch_warnings` would silence every thread, and drop the filters added meanwhile.
+    """
+    filters: Any = warnings.filters
+    filters.insert(0, entry := ("ignore", here := _InThisThread(pattern), category, None, 0))
+    try:
         yield
+    finally:
+        here.thread = 0
+        for each in (filters, warnings.filters):
+            with suppress(ValueError):
+                each.remove(entry)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -231,7 +231,7 @@ class Model:
         """Classical tests that replace or add to Wald's."""
         return {}
 
-    def describe(self, rows: Rows) -> str:
+    def describe(self, rows: Rows, encoding: Encoding) -> str:
         return ""
 
     def lines(self, table: pd.DataFrame, encoding: Encoding) -> list[Cut]:

@@ -68,7 +68,7 @@ class Coin(Model):
         z = (heads - n * null) / np.sqrt(n * null * (1 - null))
         return {"z": z, "p_exact": binomtest(heads, n, null).pvalue if n else np.nan}
 
-    def describe(self, rows: Rows) -> str:
+    def describe(self, rows: Rows, encoding: Any) -> str:
         return f"{_tally(rows)[0]:,.0f} heads in {rows.count:,.0f} flips"
 
     def read(self, data: Any) -> pd.DataFrame:

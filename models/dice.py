@@ -75,7 +75,7 @@ class Dice(Model):
             "beta", after, after.sum() - after, prior=Exact("beta", before, before.sum() - before)
         )
 
-    def describe(self, rows: Rows) -> str:
+    def describe(self, rows: Rows, encoding: Encoding) -> str:
         return f"{rows.count:,.0f} throws"
 
     def read(self, data: Any) -> pd.DataFrame:

@@ -11,6 +11,8 @@ from bayescoin.models.regression import Regression
 from bayescoin.inputs import tables
 from bayescoin.model import Parameter, Rows
 
+NO_EXPOSURE = 1e-300  # stands for zero, whose log would leave no gradient
+
 
 class PoissonRegression(Regression):
     """The log of the rate of counts, per unit of `exposure` if that column is named."""
@@ -34,13 +36,21 @@ class PoissonRegression(Regression):
         scale = 1.0 if self.formula.intercept else float(np.hypot(1.0, centre))
         return [self.coefficients(rows, encoding, centre, scale, start)]
 
+    def compress(self, rows: Rows) -> Rows:
+        return super().compress(rows.informative(rows["offset"] > np.log(NO_EXPOSURE)))
+
+    def _exposure(self, table: pd.DataFrame) -> np.ndarray:
+        if not self.exposure:
+            return np.ones(len(table))
+        values = tables.numbers(table[self.exposure])
+        tables.refuse(values, values < 0, "is negative")
+        return values.to_numpy()
+
     def inputs(self, table: pd.DataFrame, encoding: Any) -> dict[str, np.ndarray]:
-        exposure = (
-            tables.positive(table[self.exposure]).to_numpy()
-            if self.exposure
-            else np.ones(len(table))
-        )
-        return super().inputs(table, encoding) | {"offset": np.log(exposure)}
+        offset = np.log(np.maximum(self._exposure(table), NO_EXPOSURE))
+        return super().inputs(table, encoding) | {"offset": offset}
 
     def response(self, table: pd.DataFrame, encoding: Any) -> np.ndarray:
-        return tables.counts(self.formula.response(table, encoding)).to_numpy(dtype=np.int64)
+        y = tables.counts(self.formula.response(table, encoding))
+        tables.refuse(y, (y > 0) & (self._exposure(table) == 0), "cannot happen in no exposure")
+        return y.to_numpy(dtype=np.int64)

@@ -76,20 +76,16 @@ class Regression(Model):
 
     @property
     def named_columns(self) -> list[str]:
-        return (
-            []
-            if has_dot(self.text)
-            else [*self.formula.outcome.columns, *self.formula.predictors, *self.extra]
-        )
+        """Those that the formula spells out."""
+        formula = Formula(self.text, ["."]) if has_dot(self.text) else self.formula
+        named = [*formula.outcome.columns, *formula.predictors, *self.extra]
+        return [name for name in named if name != "."]
 
     def lines(self, table: pd.DataFrame, encoding: Encoding) -> list[Cut]:
         """Along the first numeric predictor, for each level of the first factor that has few."""
-        factors = [
-            c
-            for x in self.formula.factors
-            for c in x.columns
-            if x.text in encoding.levels or c in x.as_labels
-        ]
+        formula = self.formula
+        factors = [x.text for x in formula.factors if x.plain and x.text in encoding.levels]
+        factors += [name for x in formula.factors for name in sorted(x.as_labels)]
         numeric = [name for name in self.formula.predictors if name not in factors]
         if not numeric:
             return []

@@ -1,5 +1,6 @@
 """What a table fixes for every later one: its factors' levels and its transforms' state."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -84,9 +85,11 @@ def merged(pieces: Sequence[tuple[int, Encoding]]) -> Encoding:
 
 
 def _pooled(call: str, sizes: np.ndarray, states: list[dict[str, Any]]) -> dict[str, Any]:
-    if call.count("(") > 1 and any(f"{name}(" in call[1:] for name in ("center", "scale")):
-        states = [{}]
-    if set(states[0]) != {"center", "scale", "ddof"} or states[0]["center"] is None or "," in call:
+    if "levels" in states[0] and all(state == states[0] for state in states):
+        return states[0]
+    bare = re.sub("`[^`]*`", "", call)
+    nested = re.search(r".(center|scale|standardize)\(", bare)
+    if nested or "," in bare or set(states[0]) != {"center", "scale", "ddof"}:
         raise InputError(
             f"{call} needs the whole column at once, so it cannot be applied piece by piece. "
             "Use center, scale or raw powers, or compute that column beforehand."

@@ -50,6 +50,10 @@ class Rows:
             self, arrays={k: x[index] for k, x in self.arrays.items()}, weights=self.weights[index]
         )
 
+    def informative(self, kept: np.ndarray) -> "Rows":
+        """Without the rows of no trials or exposure, so that they do not scale the priors."""
+        return self.take(kept) if kept.any() and not kept.all() else self
+
     def moments(
         self, values: np.ndarray, ones: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,20 +1,20 @@
-"""Columns of text from a file as numbers, dates and labels, however they were spelled."""
+"""Columns of text from a file as numbers, dates and labels. Each is typed once, from all of it."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 
 from bayescoin.errors import InputError
+from bayescoin.inputs.numerals import OTHER_MARK, fits, parsed, plain
 from bayescoin.inputs.tables import DATE, refuse
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
-_GAPS = " '\u00a0\u202f"  # thousands separators that mean nothing else
+ERRORS = ["#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
+WHOLE = r"0|-?[1-9][0-9]{0,17}"  # as 64 bits hold it; "007" and "7" are different labels
+EXACT_DIGITS = 15  # of a whole number in a float
 
-
-def _pattern(decimal: str) -> str:
-    group = "[" + _GAPS + ("," if decimal == "." else ".") + "]"
-    whole = rf"([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)"
-    return rf"[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+Reader = Callable[[pd.Series], pd.Series]
 
 
 def tidied(text: pd.Series) -> pd.Series:
@@ -22,99 +22,88 @@ def tidied(text: pd.Series) -> pd.Series:
     return text.mask(text.isin(MISSING))
 
 
-def _fits(text: pd.Series) -> tuple[pd.Series, pd.Series]:
-    signed = text.str.replace("\u2212", "-")
-    return signed.str.fullmatch(_pattern(".")), signed.str.fullmatch(_pattern(","))
+def witnesses(text: pd.Series) -> pd.Series:
+    """A few entries that show all that the rest do: each word, and a number of each kind."""
+    text = text.dropna()
+    point, whole = fits(text, "."), text.str.fullmatch(WHOLE)
+    comma = whole if whole.all() else fits(text, ",")
+    marked, long = text.str.contains(".", regex=False), text.str.len() > EXACT_DIGITS
+    kinds = point + 2 * comma + 4 * whole + 8 * marked + 16 * text.str.contains(",", regex=False)
+    return text[~((kinds + 32 * long).duplicated() & (point | comma))].drop_duplicates()
 
 
-def is_number(text: pd.Series) -> pd.Series:
-    point, comma = _fits(text)
-    return point | comma
+def marks_shown(sample: pd.Series) -> set[str]:
+    """The decimal marks that some entry of a column of numbers proves."""
+    point, comma = fits(sample, "."), fits(sample, ",")
+    shown = {".": point & ~comma, ",": comma & ~point}
+    return {mark for mark, proofs in shown.items() if proofs.any() and (point | comma).all()}
 
 
-def decimal_marks(sample: pd.DataFrame, separator: str, given: str | None) -> list[str | None]:
-    """Each column's decimal mark: by its own values, else by the other columns', else unknown."""
-    own = []
-    for _, text in sample.items():
-        point, comma = _fits(tidied(text))
-        votes = int((point & ~comma).sum()) - int((comma & ~point).sum())
-        own.append("." if votes > 0 else "," if votes < 0 else None)
-    seen = set(own) - {None}
-    common = seen.pop() if len(seen) == 1 else None
-    marks = []
-    for mark, (_, text) in zip(own, sample.items(), strict=True):
-        # Semicolons go with decimal commas, and other separators with decimal points.
-        usual, other = (",", ".") if separator == ";" else (".", ",")
-        plain = not text.str.contains(other, regex=False).any()
-        marks.append(given or mark or (usual if plain else common))
-    return marks
+def reader(
+    sample: pd.Series, label: bool, given: str | None, implied: Callable[[str], str | None]
+) -> Reader:
+    """How to type a column with these witnesses. What is unclear stays text, for the model.
+
+    `implied` gives the rest of the file's decimal mark, for a column that has only 1,234 or 1.234.
+    """
+    refuse(sample, sample.isin(ERRORS), "is a spreadsheet's error", "Correct it, or clear it.")
+    if sample.str.fullmatch(WHOLE).all() and (sample.str.len() > EXACT_DIGITS).any():
+        return lambda text: text.astype("int64[pyarrow]").astype("Int64")
+    if label and not sample.str.fullmatch(WHOLE).all():
+        return lambda text: text
+    number = fits(sample, ".") | fits(sample, ",")
+    if number.all():
+        return partial(parsed, decimal=_decimal(sample, given, implied))
+    if number.any():  # so that the model's refusal names the word, and not a number like 1,5
+        mark = given or max(marks_shown(sample[number]), default="")
+        return lambda text: text.mask(fits(text, mark), plain(text, mark)) if mark == "," else text
+    if sample.str.fullmatch(DATE).all():
+        return partial(_dates, day_first=_day_first(sample))
+    return _words(sample.drop_duplicates())
 
 
-def typed(text: pd.Series, decimal: str | None, label: bool) -> pd.Series:
-    """The column in its own type. Whatever is not clear stays text, for the model to refuse."""
-    text = tidied(text)
-    if label:  # "007" and "7" are different groups
-        whole = text.str.fullmatch(r"0|-?[1-9]\d{0,14}") | text.isna()
-        return text.astype(float) if whole.all() else text
-    if decimal == ".":
-        with suppress(ValueError):
-            return text.astype("double[pyarrow]").astype(float)
-    point, comma = _fits(text)
-    if decimal is None:
-        unclear = point & comma & text.str.contains("[.,]")
-        refuse(
-            text,
-            unclear,
-            "could have a decimal mark or a thousands separator",
-            "Pass --decimal with '.' or ','.",
-        )
-    fits = comma if decimal == "," else point
-    if fits.any():
-        plain = text.str.replace(f"[{_GAPS}{'.' if decimal == ',' else ','}]", "", regex=True)
-        text = text.mask(fits, plain.str.replace(",", ".").str.replace("\u2212", "-"))
-        return text.astype(float) if (fits | text.isna()).all() else text
-    words = pd.Series(text.dropna().unique(), dtype="str")
-    if len(words) and words.str.fullmatch(DATE).all():
-        return _dates(text)
+def _decimal(sample: pd.Series, given: str | None, implied: Callable[[str], str | None]) -> str:
+    marked = sample[sample.str.contains("[.,]")]
+    clear = marked[fits(marked, ".") != fits(marked, ",")]
+    if given or len(clear):
+        mark = given or ("." if fits(clear, ".").iloc[0] else ",")
+        cause = f"has the decimal mark {OTHER_MARK[mark]!r}, and the column has {mark!r}"
+        refuse(sample, ~fits(sample, mark), cause)
+        return mark
+    seen = "".join(mark for mark in ".," if marked.str.contains(mark, regex=False).any())
+    found = implied(seen) if seen else "."
+    cause = "could have a decimal mark or a thousands separator"
+    refuse(marked, found is None, cause, "Pass --decimal with '.' or ','.")
+    return found or "."
+
+
+def _words(words: pd.Series) -> Reader:
     lower = words.str.lower()
-    if len(words) and lower.isin(["true", "false"]).all():
-        return text.str.lower().map({"true": 1.0, "false": 0.0})
+    if lower.isin(["true", "false"]).all():
+        return lambda text: text.str.lower().map({"true": 1.0, "false": 0.0}).astype(float)
     if lower.isin(["yes", "no"]).all() and not lower.is_unique:
-        return text.str.lower()
-    twins = words[
-        lower.duplicated(keep=False) & (lower.str.len() > 2) & ~lower.isin(["heads", "tails"])
-    ]
-    if len(twins):
-        first = twins[twins.str.lower() == twins.iloc[0].lower()].tolist()
+        return lambda text: text.str.lower()
+    twins = lower.duplicated(keep=False) & (lower.str.len() > 2) & ~lower.isin(["heads", "tails"])
+    if twins.any():
+        one, other, *_ = words[lower == lower[twins].iloc[0]]
         raise InputError(
-            f"{text.name!r} holds both {first[0]!r} and {first[1]!r}. Spell each level one way."
+            f"{words.name!r} holds both {one!r} and {other!r}. Spell each level one way."
         )
-    return text
+    return lambda text: text
 
 
-def _dates(text: pd.Series) -> pd.Series:
-    first = text.dropna().iloc[0]
-    if (
-        not first[:2].strip("./-").isdigit()
-        or first[:4].isdigit()
-        or any(c.isalpha() for c in first[:7])
-    ):
-        dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
-        refuse(text, dates.isna() & text.notna(), "is not a date")
-        return dates
-    both = [
-        pd.to_datetime(text, format="mixed", dayfirst=day, errors="coerce", utc=True)
-        for day in (True, False)
-    ]
-    parts = text.str.extract(r"(\d+)\D(\d+)").astype(float)
-    day_first, month_first = (parts[0] > 12).any() or "." in first[:3], (parts[1] > 12).any()
-    if day_first == month_first:
-        refuse(
-            text,
-            parts[0].ne(parts[1]) & text.notna(),
-            "could have its day or its month first",
-            "Write dates as 2024-01-31.",
-        )
-    dates = both[0] if day_first else both[1]
+def _day_first(dates: pd.Series) -> bool:
+    parts = dates.str.extract(r"^(\d\d?)([-/.])(\d\d?)\D")
+    first, second = parts[0].astype(float), parts[2].astype(float)
+    day_first, month_first = (first > 12).any() or (parts[1] == ".").any(), (second > 12).any()
+    unclear = (day_first == month_first) & first.notna() & (first != second)
+    refuse(dates, unclear, "could have its day or its month first", "Write dates as 2024-01-31.")
+    return bool(day_first)
+
+
+def _dates(text: pd.Series, day_first: bool) -> pd.Series:
+    read = partial(pd.to_datetime, format="mixed", errors="coerce", utc=True)
+    year_first = text.str.match(r"\d{4}")  # which pandas would read as year, day, month
+    dates = read(text.mask(year_first), dayfirst=day_first).fillna(read(text.where(year_first)))
     refuse(text, dates.isna() & text.notna(), "is not a date")
     return dates

@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayescoin.errors import InputError, listed, unknown
+from bayescoin.inputs import numerals
 
 DATE = (
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[- ][A-Za-z]{3,9}[-"
@@ -136,13 +137,10 @@ def refuse(values: pd.Series, bad: Any, cause: str, remedy: str = "Correct or re
         raise InputError(f"{values.name!r} holds {value!r:.60} ({place}), which {cause}. {remedy}")
 
 
-def parsed(values: pd.Series) -> tuple[pd.Series, np.ndarray]:
-    """Text as numbers, and which entries are words instead."""
-    text = values.astype("str").str.strip().replace("", None)
-    words = (
-        ~text.str.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)") & text.notna()
-    )
-    return text.mask(words).astype(float), words.to_numpy()
+def is_figure(text: pd.Series) -> pd.Series:
+    """Which entries are numbers in any spelling, prices, percentages or dates, and so no words."""
+    bare = text.str.replace(r"[$€£%()]|^-", "", regex=True).str.strip()
+    return numerals.is_number(bare) | text.str.fullmatch(DATE)
 
 
 def numbers(values: pd.Series, remedy: str = "Correct it, or leave it empty.") -> pd.Series:
@@ -154,15 +152,12 @@ def numbers(values: pd.Series, remedy: str = "Correct it, or leave it empty.") -
     elif types.infer_dtype(values) in ("date", "datetime"):
         return numbers(pd.to_datetime(values))
     elif not types.is_numeric_dtype(values) and types.infer_dtype(values) != "boolean":
-        floats, words = parsed(values)
-        answers = (
-            values.astype("str").str.lower().map({"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0})
-            if words.any()
-            else floats
-        )
-        if answers.count() == values.count():
-            floats, words = answers.astype(float), words & False
-        refuse(values, words, "is not a number", remedy)
+        text = values.astype("str").str.strip().replace("", None)
+        floats = numerals.parsed(text, ".", grouped=False)
+        if floats.count() < text.count():
+            answers = text.str.lower().map({"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0})
+            floats = answers.astype(float) if answers.count() == text.count() else floats
+        refuse(values, floats.isna() & text.notna(), "is not a number", remedy)
         values = floats
     refuse(values, types.is_complex_dtype(values), "is not a real number")
     array = values.to_numpy(dtype=float, na_value=np.nan)
@@ -199,6 +194,15 @@ def positive(values: pd.Series) -> pd.Series:
     values = numbers(values)
     refuse(values, values <= 0, "is not positive")
     return values
+
+
+def are_outcomes(values: pd.Series) -> bool:
+    """Whether the values are numbers, or words that say by themselves which is the success."""
+    if types.is_numeric_dtype(values):
+        return True
+    words = pd.Series(values.dropna().unique()).astype("str").str.strip().str.lower()
+    known = words.isin([*OUTCOMES, "t"])
+    return bool(known.all() or is_figure(words).any())
 
 
 def outcomes(values: pd.Series) -> pd.Series:
@@ -243,7 +247,10 @@ def joined(first: Any, second: Any) -> Any:
         return tuple(joined(x, y) if np.ndim(x) else x for x, y in zip(first, second, strict=True))
     if isinstance(first, pd.DataFrame):
         second = as_frame(second)
-        return pd.concat([first, second[[c for c in first if c in second]]], ignore_index=True)
+        both = pd.concat([first, second[[c for c in first if c in second]]], ignore_index=True)
+        orders = {k: x for k, x in first.dtypes.items() if getattr(x, "ordered", False)}
+        fitting = {k: x for k, x in orders.items() if both[k].dropna().isin(x.categories).all()}
+        return both.astype(fitting)
     if is_table(first):
         import narwhals
 

@@ -12,10 +12,15 @@ from bayescoin.errors import InputError
 
 def check_writable(path: str | os.PathLike) -> Path:
     target = Path(path).expanduser().resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        cause = "it is a folder" if target.is_dir() else "its folder does not exist"
-        raise InputError(f"Cannot write {os.fspath(path)!r}: {cause}.")
-    return target
+    if not target.parent.is_dir():
+        cause = "its folder does not exist"
+    elif target.is_dir():
+        cause = "it is a folder"
+    elif Path(path).expanduser().exists() and not target.is_file():
+        cause = "it is a pipe or a device, which writing would replace. Name a file"
+    else:
+        return target
+    raise InputError(f"Cannot write {os.fspath(path)!r}: {cause}.")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import bayescoin as bc
-from bayescoin.inputs import files, tables
+from bayescoin.inputs import cells, files, tables
 
 CLEAN = pd.DataFrame(
     {"größe cm": [1.5, 2.25, 1200.0], "kind": ["a b", "c", "a b"], "ok": [1.0, 0.0, 1.0]}
@@ -12,11 +12,16 @@ CLEAN = pd.DataFrame(
 NAMES = list(CLEAN)
 
 
+def opened(path, wanted=(), labels=(), **options):
+    kind = {".xlsx": cells.Workbook, ".parquet": files.Parquet}.get(path.suffix, cells.Text)
+    return kind(path, wanted, labels, files.Reading(**options))
+
+
 def read(tmp_path, content, wanted=NAMES, name="data[1].csv", **options):
     (path := tmp_path / name).write_bytes(
         content if isinstance(content, bytes) else content.encode()
     )
-    return files.File(path, wanted, **options).compute().reset_index(drop=True)
+    return opened(path, wanted, **options).compute().reset_index(drop=True)
 
 
 @pytest.mark.parametrize("wanted", [NAMES, []])
@@ -95,10 +100,10 @@ def test_workbooks_and_parquet(tmp_path):
     CLEAN.to_parquet(tmp_path / "data.parquet")
     for name in ("data.xlsx", "data.parquet"):
         pd.testing.assert_frame_equal(
-            files.File(tmp_path / name, NAMES).compute().reset_index(drop=True), CLEAN
+            opened(tmp_path / name, NAMES).compute().reset_index(drop=True), CLEAN
         )
     with pytest.raises(bc.InputError, match="--sheet"):
-        files.File(tmp_path / "data.xlsx")
+        opened(tmp_path / "data.xlsx")
 
 
 def test_a_file_in_pieces_gives_the_fit_of_the_whole(tmp_path, monkeypatch):
@@ -108,6 +113,6 @@ def test_a_file_in_pieces_gives_the_fit_of_the_whole(tmp_path, monkeypatch):
     data.to_csv(tmp_path / "data.csv", sep=";", decimal=",", index=False)
     monkeypatch.setattr(files, "PIECE", 2048)
     model = bc.LinearRegression("y ~ scale(x) + g")
-    assert model.find_MAP(files.File(tmp_path / "data.csv")).values.to_dict() == digits(
+    assert model.find_MAP(opened(tmp_path / "data.csv")).values.to_dict() == digits(
         model.find_MAP(data).values.to_dict()
     )
