@@ -1,3 +1,3 @@
-from bayescoin.cli import main
+from bayescoin.cli import run
 
-main()
+run()

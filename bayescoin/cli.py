@@ -1,5 +1,6 @@
 """The subcommands and their options. `commands` does the work, so that help is quick."""
 
+import gc
 import inspect
 import sys
 from collections.abc import Callable
@@ -72,7 +73,7 @@ def command(example: str) -> Callable[[Callable], Callable]:
     """Make a subcommand of a function that names a model, its arguments and its data."""
 
     def register(choose: Callable[..., tuple[str, dict[str, Any], Any]]) -> Callable:
-        def run(**given: Any) -> None:
+        def call(**given: Any) -> None:
             from bayescoin import commands
 
             options = commands.Options(**{name: given.pop(name) for name in _SHARED})
@@ -85,11 +86,11 @@ def command(example: str) -> Callable[[Callable], Callable]:
             for name, (kind, default) in _SHARED.items()
         ]
         parameters = [*inspect.signature(choose).parameters.values(), *shared]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {x.name: x.annotation for x in parameters}
+        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        call.__annotations__ = {x.name: x.annotation for x in parameters}
         name = choose.__name__.replace("_", "-")
         app.command(name, help=f"{choose.__doc__}\n\n\b\nExample:\n  bayescoin {name} {example}")(
-            run
+            call
         )
         return choose
 
@@ -243,6 +244,15 @@ def report(
     from bayescoin import commands
 
     commands.report(saved, output or saved.with_suffix(".html"))
+
+
+def run() -> None:
+    """The installed command. The process is ours, so it seldom looks for garbage."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()  # or Python would look through every library's objects on its way out
 
 
 def main() -> None:

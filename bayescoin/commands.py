@@ -112,7 +112,10 @@ def _on_disk(source: str, stack: contextlib.ExitStack) -> Path:
         return Path(source)
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     target = folder / ("standard input" if source == "-" else Path(source).name)
-    with sys.stdin.buffer if source == "-" else open(source, "rb") as pipe, target.open("wb") as out:
+    with (
+        sys.stdin.buffer if source == "-" else open(source, "rb") as pipe,
+        target.open("wb") as out,
+    ):
         shutil.copyfileobj(pipe, out)
     return target
 
@@ -124,7 +127,7 @@ def _data(model: Any, path: Path, options: Options) -> Any:
     kind = files.Parquet if suffix in PARQUET else cells.Workbook if suffix in BOOKS else cells.Text
     separator = "\t" if options.separator in ("tab", "\\t") else options.separator
     how = files.Reading(separator, options.skip, options.decimal, options.encoding, options.sheet)
-    file = kind(path, [*model.named_columns, *by], [*by, *model.label_columns], how)
+    file: files.File = kind(path, [*model.named_columns, *by], [*by, *model.label_columns], how)
     if by:
         return file
     file = file[model.settled(file).columns(file.columns)]

@@ -11,7 +11,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 
-from bayescoin.engine.graphs import BUILDING
+from bayescoin.engine.graphs import building
 from bayescoin.engine.program import Program
 from bayescoin.engine.target import Target
 from bayescoin.inputs.parameters import Parameter
@@ -119,7 +119,7 @@ def pymc_model(
     numbers = {name: value for x in parameters for name, value in _prior_numbers(x).items()}
     general = coords is None
     coords = {dim: labels for x in parameters for dim, labels in x.coords.items()} | (coords or {})
-    with BUILDING, pm.Model(coords=coords, model=None) as model:
+    with building(), pm.Model(coords=coords, model=None) as model:
 
         def data(name: str, value: np.ndarray) -> Any:
             # pm.Data would narrow counts to 32 bits.
@@ -190,7 +190,7 @@ def _program(model: Any, parameters: Sequence[Parameter], rows: Rows) -> Program
         if k not in ("formula", "column", *model.constants())
     }
     key = (type(model), repr(options), tuple(model.constants()), families, anchors, layout)
-    with BUILDING:
+    with building():
         if key not in _PROGRAMS:
             declared = pymc_model(
                 model.marginal or model.declare, parameters, rows.arrays | model.constants()

@@ -48,9 +48,8 @@ def hushed(category: type[Warning] = Warning, pattern: str = "") -> Iterator[Non
         yield
     finally:
         here.thread = 0
-        for each in (filters, warnings.filters):
-            with suppress(ValueError):
-                each.remove(entry)
+        with suppress(ValueError):
+            filters.remove(entry)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

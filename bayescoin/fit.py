@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,14 +21,13 @@ from bayescoin.analysis import (
 )
 from bayescoin.analysis.conjugate import Exact
 from bayescoin.analysis.findings import UNTRUSTWORTHY, Finding, findings_of
-from bayescoin.engine import profile
 from bayescoin.engine.estimate import Estimate, Verdict
-from bayescoin.engine.points import checked
 from bayescoin.engine.posterior import PROB, Posterior
 from bayescoin.engine.sampler import Settings
 from bayescoin.errors import LOCK, InputError, check_probability, unknown, warn
+from bayescoin.maxima import Maxima
 from bayescoin.output import text
-from bayescoin.output.view import View, need_draws, need_model
+from bayescoin.output.view import View, need_draws
 from bayescoin.problem import Heading, Problem
 
 
@@ -39,16 +38,16 @@ def fitted(
     mle, mode, drawn = problem.answers(problem.maxima(quick), settings, progress)
     findings = findings_of(problem, problem.heading.dropped, mle, mode, drawn, problem.exact(mode))
     posterior = drawn if isinstance(drawn, Posterior) else None
+    maxima = Maxima(problem, {0.0: mle, 1.0: mode})
     fit = Fit(
-        problem.estimate(mle),
-        problem.estimate(mode),
+        maxima.estimate(0.0),
+        maxima.estimate(1.0),
         posterior and trees.posterior_tree(problem, posterior, settings),
         findings,
         problem.heading,
         settings,
-        posterior,
-        problem,
-        {0.0: mle, 1.0: mode},
+        posterior and replace(posterior, modes=None),  # the findings have what those showed
+        maxima,
     )
     if doubts := [finding.message for finding in findings if finding.code in UNTRUSTWORTHY]:
         warn(" ".join(dict.fromkeys(doubts)))
@@ -66,29 +65,25 @@ class Fit:
     _heading: Heading
     _settings: Settings
     _posterior: Posterior | None
-    _source: Problem | None  # None in a loaded fit whose model is not at hand
-    _verdicts: dict[float, Verdict] = field(default_factory=dict)
+    _maxima: Maxima
     _versions: dict[str, str] | None = None
     _stored: Any = None  # what a loaded file holds of a model that is not at hand
 
     @property
     def _problem(self) -> Problem:
-        return need_model(self._source)
+        return self._maxima.need_problem()
 
     @property
     def _draws(self) -> Posterior:
         return need_draws(self._posterior, self.findings)
 
     def _verdict(self, prior: float) -> Verdict:
-        if prior not in self._verdicts:
-            for power, verdict in zip((0.0, 1.0), self._problem.maxima(), strict=True):
-                draws = self._posterior
-                self._verdicts[power] = checked(verdict, draws.seen) if draws else verdict
-        return self._verdicts[prior]
+        return self._maxima.verdict(prior)
 
     @cached_property
     def _exact(self) -> Exact | None:
-        return self._source.exact(self._verdict(1.0)) if self._source and self._posterior else None
+        problem = self._maxima.problem
+        return problem.exact(self._verdict(1.0)) if problem and self._posterior else None
 
     def _label(self, parameter: str) -> int:
         if parameter not in self.map.values.index:
@@ -110,7 +105,7 @@ class Fit:
     def _view(self) -> View:
         return View(
             self._heading, self.compare(), self.mle, self.map, self.findings, self._settings,
-            self._posterior, self._source, self._verdict, self._versions, lambda: self._exact,
+            self._posterior, self._maxima, self._versions, lambda: self._exact,
         )  # fmt: skip
 
     @property
@@ -245,12 +240,7 @@ class Fit:
 
 def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit:
     """A fit from `Fit.save`. Pass your own `model` and its `data` for the verbs that need them."""
-
-    def intervals(prior: float, prob: float) -> np.ndarray:
-        return profile.intervals(fit._verdict(prior), prob)
-
-    fit = Fit(*saving.restored(path, model, data, intervals))
-    return fit
+    return Fit(*saving.restored(path, model, data))
 
 
 def compare_models(fits: Mapping[str, Fit]) -> pd.DataFrame:

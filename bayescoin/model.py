@@ -20,6 +20,7 @@ from bayescoin.inputs.encoding import Encoding
 from bayescoin.inputs.parameters import Parameter
 from bayescoin.inputs.priors import Prior, parse
 from bayescoin.inputs.rows import Rows
+from bayescoin.maxima import Maxima
 from bayescoin.problem import Cut, Problem
 
 __all__ = ["Model", "Parameter", "Rows"]
@@ -38,7 +39,7 @@ class Model:
         model = super().__new__(cls)
         bound = inspect.signature(cls.__init__).bind_partial(model, *args, **options).arguments
         model.arguments = {
-            name: value for name, value in list(bound.items())[1:] if name != "priors"
+            name: tables.owned(x) for name, x in list(bound.items())[1:] if name != "priors"
         }
         return model
 
@@ -70,13 +71,11 @@ class Model:
 
     def find_MLE(self, data: Any = None) -> Estimate:
         """The maximum of the likelihood: the MAP of the flat-prior variant."""
-        problem = self._problem(data)
-        return problem.estimate(problem.maximum(0.0))
+        return Maxima(self._problem(data), {}).estimate(0.0)
 
     def find_MAP(self, data: Any = None) -> Estimate:
         """The joint mode of likelihood × prior, on the declared scale."""
-        problem = self._problem(data)
-        return problem.estimate(problem.maximum(1.0))
+        return Maxima(self._problem(data), {}).estimate(1.0)
 
     def fit(
         self,
@@ -139,7 +138,7 @@ class Model:
         return (
             streams.declared(model, data)
             if tables.is_lazy(data)
-            else Declared.of(model, model.read(data))
+            else Declared.of(model, model.read(data).copy())
         )
 
     def _template(self, n: Any) -> Problem:

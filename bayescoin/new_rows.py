@@ -92,7 +92,7 @@ class Resized:
     def __init__(self, model: Any, columns: Mapping[str, np.ndarray]) -> None:
         (old,), rows = model.observed_RVs, len(next(iter(columns.values())))
         new = {model[name]: pytensor.shared(np.asarray(x.tolist())) for name, x in columns.items()}
-        with graphs.BUILDING:
+        with graphs.building():
             rv = change_dist_size(old, (pytensor.shared(rows),))
             (rv,) = graphs.rebuild([rv], new | {free: free for free in model.free_RVs})
         rv.name, self._model = old.name, model

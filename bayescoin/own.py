@@ -1,7 +1,6 @@
 """A user's own PyMC model behind the same interface."""
 
 import copy
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,7 +16,7 @@ from bayescoin import new_rows, repeats
 from bayescoin.engine import forward, graphs, variants
 from bayescoin.engine.density import Density
 from bayescoin.engine.target import Block, Target
-from bayescoin.errors import InputError, listed, unknown
+from bayescoin.errors import InputError, hushed, listed, unknown
 from bayescoin.inputs import tables
 from bayescoin.model import Model
 from bayescoin.problem import Heading, Problem
@@ -41,6 +40,9 @@ def _is_model(x: Any) -> bool:
 
 
 class FromPyMC(Model):
+    def __new__(cls, *args: Any) -> "FromPyMC":
+        return super().__new__(cls)  # its arguments are code, which is never copied or saved
+
     def __init__(self, source: Any, latent: list[str], potentials: dict[str, str]) -> None:
         if not (_is_model(source) or callable(source)):
             raise InputError(
@@ -72,8 +74,8 @@ class FromPyMC(Model):
             raise InputError(
                 "Your own model needs all rows at once. Load the table first, as with .compute()."
             )
-        with graphs.BUILDING, warnings.catch_warnings(), np.errstate(invalid="ignore"):
-            warnings.simplefilter("ignore", pm.exceptions.ImputationWarning)
+        imputing = hushed(pm.exceptions.ImputationWarning)
+        with graphs.building(), imputing, np.errstate(invalid="ignore"):
             try:
                 model = self.source(data)
             except KeyError as error:
@@ -85,9 +87,7 @@ class FromPyMC(Model):
         return model
 
     def _problem(self, data: Any) -> "Own":
-        data = (
-            data.copy() if isinstance(data, pd.DataFrame | pd.Series | np.ndarray | list) else data
-        )
+        data = data if tables.is_lazy(data) else tables.owned(data)
         return Own(self, self.build(data), data)
 
     def _template(self, n: Any) -> "Own":
@@ -111,7 +111,7 @@ class FromPyMC(Model):
 class Own(Problem):
     def __init__(self, model: FromPyMC, declared: Any, data: Any) -> None:
         self.model, self.declared, self.data = model, declared, data
-        with graphs.BUILDING:
+        with graphs.building():
             self.roles = roles = variants.Roles(declared, model.latent, model.potentials)
             self.blocks = variants.blocks_of(roles)
             names = [rv.name for rv in declared.observed_RVs]
@@ -140,7 +140,7 @@ class Own(Problem):
 
     @cached_property
     def heading(self) -> Heading:  # type: ignore[override]
-        with graphs.BUILDING:
+        with graphs.building():
             texts = [
                 (rv.name, pm.printing.str_for_dist(rv).split("~", 1)[-1].strip())
                 for rv in self.roles.free
@@ -163,19 +163,19 @@ class Own(Problem):
 
     @cached_property
     def target(self) -> Target:  # type: ignore[override]
-        with graphs.BUILDING:
+        with graphs.building():
             return variants.target_of(self.roles, self.blocks)
 
     def _copy(self) -> Any:
         """The model with the data that it was fitted on."""
-        with graphs.BUILDING:
+        with graphs.building():
             model = variants.without_initvals(self.declared)
         for name, value in self._data.items():
             model[name].set_value(value)
         return model
 
     def pymc(self, flat: bool = False) -> Any:
-        with graphs.BUILDING:
+        with graphs.building():
             if flat:
                 return variants.flat_variant(self.roles)
         same = all(
@@ -285,7 +285,7 @@ class Own(Problem):
             name: pytensor.shared(x, f"{name}_simulated") for name, x in self.responses.items()
         }
         order = [rv.name for rv in self.declared.free_RVs]
-        with graphs.BUILDING:
+        with graphs.building():
             model = pm.observe(self._copy(), holders)
         model.free_RVs.sort(key=lambda rv: order.index(rv.name))  # copying reorders them
         base = Own(self.model, model, None)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayescoin.analysis.conjugate import Exact
-from bayescoin.engine.estimate import Estimate, Verdict, as_estimate, failed
+from bayescoin.engine.estimate import Verdict, failed
 from bayescoin.engine.points import checked, maximise
 from bayescoin.engine.posterior import Posterior, draw
-from bayescoin.engine.profile import intervals
 from bayescoin.engine.sampler import Settings
 from bayescoin.engine.target import Block, Target, split
 
@@ -119,8 +118,8 @@ class Problem(ABC):
                 mode, drawn = better, draw(self.target, better.found, settings, progress, cores)
         return mle, mode, drawn
 
-    def estimate(self, verdict: Verdict) -> Estimate:
-        return as_estimate(verdict, self.labels, lambda prob: intervals(verdict, prob))
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "target"}  # machine code
 
     def variables(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """Rows of labelled values as the PyMC model's variables."""

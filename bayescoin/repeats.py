@@ -111,7 +111,7 @@ def _in_threads(work: Any, jobs: Any, total: int, what: str) -> list[Any]:
     """NUTS runs outside Python's lock, so threads share it among the cores."""
     results = []
     with progress_bar(what, total, None) as show:
-        for result in Parallel(-1, prefer="threads", return_as="generator")(
+        for result in Parallel(-1, require="sharedmem", return_as="generator")(
             delayed(work)(job) for job in jobs
         ):
             results.append(result)

@@ -2,8 +2,10 @@
 
 import io
 import os
-from collections.abc import Callable
+import re
+from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,13 @@ from bayescoin.declared import Declared
 from bayescoin.engine.estimate import Estimate
 from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.sampler import Settings
-from bayescoin.errors import InputError
+from bayescoin.errors import InputError, warn
 from bayescoin.inputs import priors, tables
 from bayescoin.inputs.encoding import Encoding
 from bayescoin.inputs.parameters import Parameter
 from bayescoin.inputs.priors import Prior
 from bayescoin.inputs.rows import Rows
+from bayescoin.maxima import Maxima
 from bayescoin.output import store
 from bayescoin.output.view import View
 from bayescoin.problem import Heading, Problem
@@ -156,9 +159,31 @@ def _declared(
         arrays["weights"],
         record["constant"],
     )
-    return Declared(
-        model, table, Encoding(**record["encoding"]), rows, heading.rows, heading.dropped, held
-    )
+    encoding = Encoding(**record["encoding"])
+    problem = Declared(model, table, encoding, rows, heading.rows, heading.dropped, held)
+    return _reread(problem) if record.get("version") == 1 and hasattr(model, "formula") else problem
+
+
+def _reread(problem: Declared) -> Declared:
+    """Version 1 kept a transform's state under another name, or lost it, and misread some terms."""
+    formula, state = problem.model.formula, problem.encoding.state
+    calls = [call for x in (formula.outcome, *formula.factors) for call in x.calls]
+    for call in calls:
+        old = re.sub("`(.*?)`", lambda name: re.sub(r"\W|^(?=\d)", "_", name[1]), call.text)
+        if old in state:
+            state[call.text] = state[old]
+    if problem.table is not None and calls:
+        with suppress(InputError):
+            state.update(problem.model.encode(problem.table).state | state)
+            now, then = Rows.of(problem.arrays()), problem.rows
+            new, saved = (x["X"].T @ (x.weights[:, None] * x["X"]) for x in (now, then))
+            if np.abs(new - saved).max() <= 1e-8 * np.abs(saved).max():
+                return problem
+        warn(
+            "The version that saved this fit misread a term of its formula, so its results do not"
+            " suit predictions or updates. Fit the data again."
+        )
+    return problem
 
 
 def _check_match(problem: Problem, heading: Heading, labels: list[str], idata: Any) -> None:
@@ -173,8 +198,8 @@ def _check_match(problem: Problem, heading: Heading, labels: list[str], idata: A
         )
 
 
-def restored(path: str | os.PathLike, model: Any, data: Any, intervals: Callable) -> tuple:
-    """The fields of the Fit. `intervals(prior, prob)` gives its profile limits."""
+def restored(path: str | os.PathLike, model: Any, data: Any) -> tuple:
+    """The fields of the Fit."""
     idata, record, arrays = store.read(path)
     if model is not None and not isinstance(model, bayescoin.Model):
         model = bayescoin.from_pymc(model)
@@ -192,6 +217,8 @@ def restored(path: str | os.PathLike, model: Any, data: Any, intervals: Callable
                 arrays["draws"], arrays["inputs"], stats, arrays["diagnostics"], record["retried"]
             )
 
+        maxima = Maxima(None, {}, posterior.seen if posterior else ())
+
         def estimate(name: str, prior: float) -> Estimate:
             index, kept = (
                 pd.Index(x, name="parameter") for x in (record["labels"], record[name]["cov"])
@@ -203,7 +230,7 @@ def restored(path: str | os.PathLike, model: Any, data: Any, intervals: Callable
                 record[name]["log_density"],
                 record[name]["status"],
                 record[name]["reason"],
-                lambda prob: intervals(prior, prob),
+                partial(maxima.intervals, prior),
             )
 
         parts = (
@@ -224,4 +251,5 @@ def restored(path: str | os.PathLike, model: Any, data: Any, intervals: Callable
             record["problem"],
             {k: x for k, x in arrays.items() if k.startswith(PROBLEM_ARRAYS)},
         )
-    return *parts, heading, settings, posterior, problem, {}, record["versions"], stored
+    maxima.problem = problem
+    return *parts, heading, settings, posterior, maxima, record["versions"], stored

@@ -1,49 +1,36 @@
-"""Most of a short script's time is imports. These two measures shorten them."""
+"""Most of a short script's time is imports, so each library is loaded when it is first needed."""
 
 import functools
 import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib import import_module
-from types import ModuleType
+from importlib import import_module, machinery, util
 from typing import Any
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """Keep the garbage collector from walking the libraries' objects, now and at exit."""
-    enabled, before = gc.isenabled(), len(sys.modules)
-    gc.disable()
-    try:
-        yield
-    finally:
-        if len(sys.modules) > before + 100:
-            gc.freeze()
-        if enabled:
-            gc.enable()
 
 
 @functools.cache
 def library(name: str) -> Any:
-    with importing():
-        if name != "nutpie" or "arviz" in sys.modules:
-            return import_module(name)
-        # nutpie imports ArviZ, and with it Matplotlib, for a conversion that we do not use.
-        stand_in = sys.modules["arviz"] = ModuleType("arviz")
-        stand_in.__getattr__ = _from_arviz  # type: ignore[method-assign]
-        try:
-            return import_module(name)
-        finally:
-            del sys.modules["arviz"]
-
-
-def _from_arviz(name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(name)
-    return getattr(import_module("arviz"), name)
+    """A module, imported with the garbage collector paused: it would find nothing to collect."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def array_stats() -> Any:
     """ArviZ's statistics on plain arrays."""
     return library("arviz_stats.base").array_stats
+
+
+@functools.cache
+def nuts() -> Any:
+    """nutpie's compiled module alone. Its package would import ArviZ's plots and Matplotlib."""
+    if "nutpie" in sys.modules:
+        return import_module("nutpie._lib")
+    package: Any = util.find_spec("nutpie")
+    spec: Any = machinery.PathFinder.find_spec("nutpie._lib", package.submodule_search_locations)
+    module = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -47,7 +47,9 @@ class LogisticRegression(Regression):
 
     def describe(self, rows: Rows, encoding: Encoding) -> str:
         levels = encoding.levels.get(self.formula.outcome.text)
-        return f"{rows.count:,.0f} rows; {levels[1]!r} is 1 and {levels[0]!r} is 0" if levels else ""
+        return (
+            f"{rows.count:,.0f} rows; {levels[1]!r} is 1 and {levels[0]!r} is 0" if levels else ""
+        )
 
     def inputs(self, table: pd.DataFrame, encoding: Any) -> dict[str, np.ndarray]:
         trials = self.trials_in(table)
@@ -61,7 +63,7 @@ class LogisticRegression(Regression):
         if levels := encoding.levels.get(y.name):
             if len(levels) != 2:
                 raise InputError(
-                    f"The response {y.name!r} needs two levels, and has {listed(map(repr, levels))}."
+                    f"The response {y.name!r} needs two levels, not {listed(map(repr, levels))}."
                     f" To set one against the rest, write I({y.name} == {levels[0]!r})."
                 )
             return codes(y, levels).astype(np.int64)

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -143,3 +144,20 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
         ).stdout
         == "set()\n"
     )
+
+
+def test_an_output_never_replaces_standard_input_or_a_pipe(run, tmp_path):
+    before = (tmp_path / "data.csv").read_bytes()
+    command = [sys.executable, "-m", "bayescoin", "mean", "-", "--column", "y"]
+    with open("data.csv", "rb") as file:
+        done = subprocess.run([*command, "--output", "data.csv"], stdin=file, capture_output=True)
+    assert done.returncode == 2 and (tmp_path / "data.csv").read_bytes() == before
+    os.mkfifo("pipe.csv")
+    assert "pipe" in run("mean data.csv --column y --output pipe.csv", code=2)
+    assert (tmp_path / "pipe.csv").is_fifo()
+
+
+def test_a_separator_and_lines_to_skip(run, tmp_path):
+    (tmp_path / "odd.txt").write_text("y\nx:y\n1:2\n3:5\n4:5\n2:4\n")
+    result = json.loads(run("mean odd.txt --column y --separator : --skip 1 --json"))
+    assert result["parameters"]["mu"]["mle"] == digits(4)

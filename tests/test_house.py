@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 # From the bottom up.
-LAYERS = "errors startup engine inputs analysis output problem declaration declared streams"
+LAYERS = "errors startup engine inputs analysis maxima output problem declaration declared streams"
 LAYERS += " repeats saving fit workers groups model new_rows own models commands cli __main__"
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,11 +8,12 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-import xarray as xr
 from helpers import FLAT, LINE, coin, digits, own
 
 import bayescoin as bc
 from bayescoin.output import store
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ def test_arviz_opens_the_file(saved):
 
 
 def test_every_format_version_still_opens(tolerant):
-    fit = bc.load(Path(__file__).parent / "fixtures" / "format-1.nc")
+    fit = bc.load(FIXTURES / "format-1.nc")
     assert list(fit.mle.values[:3]) == digits([2, 4, 0.5])
     assert fit.predict({"g": ["b"], "x": [3]})["mle"].item() == digits(6.5)
     assert list(fit.mle.interval().index) == list(
@@ -86,11 +88,11 @@ def test_a_fit_without_draws_and_a_prior_given_as_an_object(tmp_path, tolerant):
 def test_a_failed_write_leaves_the_old_file_whole(saved, monkeypatch):
     fit, before = bc.load(saved), saved.read_bytes()
 
-    def fail(self, path, **_):
-        path.write_bytes(b"half")
+    def fail(path, _):
+        path.write_text("half")
         raise OSError("disk full")
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    monkeypatch.setattr(Path, "write_bytes", fail)
     with pytest.raises(OSError, match="disk full"):
         fit.save(saved)
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
@@ -117,3 +119,52 @@ def test_loading_runs_no_code_from_the_file(saved):
     with pytest.raises(bc.InputError, match="open"):
         bc.load(saved)
     assert not saved.with_name("ran").exists()
+
+
+def test_a_full_disk_raises_and_the_process_lives(saved):
+    code = """
+import resource, bayescoin as bc
+fit = bc.load("line.nc")
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+try:
+    fit.save("line.nc")
+except OSError:
+    print(bc.load("line.nc").mle.status)
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=saved.parent, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"ok\n")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_changed_label_is_noticed(saved, version):
+    source = saved if version == 2 else FIXTURES / "format-1.nc"
+    whole = source.read_bytes()
+    places = [found.start() for found in re.finditer(b"Intercept", whole)]
+    assert len(places) > 1
+    for at in places:
+        saved.write_bytes(whole[:at] + b"Inturcept" + whole[at + 9 :])
+        with pytest.raises(bc.InputError, match="damaged"):
+            bc.load(saved)
+
+
+def test_a_label_that_netcdf_cannot_hold_is_refused(tmp_path):
+    fit = bc.Dice().fit(["a\0b", "c", "c"], seed=1)
+    with pytest.raises(bc.InputError, match="label"):
+        fit.save(tmp_path / "fit.nc")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_saved_formula_cannot_hang_the_loading(saved):
+    idata, record, arrays = store.read(saved)
+    record["problem"]["arguments"]["formula"] = "y ~ I(x + I(9)**I(9)**I(9))"
+    store.write(saved, idata, record, arrays)
+    with pytest.raises(bc.InputError, match="finite"):
+        bc.load(saved)
+
+
+def test_version_1_s_transforms_keep_their_state_and_its_misreadings_are_owned_up_to():
+    fit = bc.load(FIXTURES / "format-1-transforms.nc")
+    row = {"x 1": [4.0], "z": [1.0]}  # the rows were pairs at 0.1 above and below `x 1` + z
+    assert fit.predict(row)["mle"].item() == digits(5)
+    with pytest.warns(bc.BayescoinWarning, match="misread"):
+        assert bc.load(FIXTURES / "format-1-misread.nc").mle.values.iloc[1] == digits(1.5)

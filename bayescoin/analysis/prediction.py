@@ -28,7 +28,9 @@ def predict(
         delayed(_summarise)(model, rows, points, named, prob, [seed, k])
         for k, (model, rows) in enumerate(models)
     )
-    threads = Parallel(-1 if len(place) > MANY_ROWS else 1, prefer="threads", pre_dispatch="n_jobs")
+    threads = Parallel(
+        -1 if len(place) > MANY_ROWS else 1, require="sharedmem", pre_dispatch="n_jobs"
+    )
     incomplete = np.full((1, len(COLUMNS)), np.nan)
     return pd.DataFrame(np.vstack([*threads(work), incomplete])[place], index, COLUMNS, copy=False)
 

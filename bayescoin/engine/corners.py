@@ -46,9 +46,7 @@ def _corner(density: Density, u: np.ndarray, j: int, scale: float) -> tuple[int,
         density, u, j, u[j] + gap * np.array([-1, 1, -64, 64])
     )
     jump = before - after > max(0.5 * (wider - widest), 1e-2 if density.bent[j] else 1e-9)
-    return (
-        WALL if np.isinf([before, after]).any() else KINK * int(jump)
-    ), before > 1e-9 > -1e-9 > after
+    return WALL if np.isinf([before, after]).any() else KINK * int(jump), before > 0 > after
 
 
 def _sweep(density: Density, u: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

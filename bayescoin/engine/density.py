@@ -20,7 +20,7 @@ class Density:
         self.bounded = self.free & np.isfinite(bounds).any(axis=0)
         self.bent = self.bounded | target.curved  # coordinates on something like a log scale
         self.constant = likelihood * target.constant
-        self.weights = np.array([likelihood, prior, jacobian], dtype=float)
+        self.weights = np.array([likelihood, prior, jacobian, *np.zeros(1 + self.size)])
         self.stretched = (self.bounded & (target.latent | jacobian)).astype(float)
         arrays = (self.weights, self.lower, self.upper, self.stretched)
         self.context = np.array(
@@ -34,7 +34,14 @@ class Density:
         memory[:cells] = points.ravel()
         at = memory.ctypes.data
         native.shared(name).ctypes(self._address, count, at, at + 16 * cells, at + 8 * cells)
+        self.raise_errors()
         return memory[2 * cells :], memory[cells : 2 * cells].reshape(points.shape)
+
+    def raise_errors(self) -> None:
+        """The kernel can only say that it raised. If that was no numerical failure, raise it."""
+        if self.weights[native.RAISED]:
+            self.weights[native.RAISED] = 0
+            self.target.replay(self.weights[native.RAISED + 1 :].copy())
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The value and the gradient at each row. A value that is not finite becomes -inf."""

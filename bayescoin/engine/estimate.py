@@ -12,7 +12,7 @@ from bayescoin.engine.density import Density
 from bayescoin.engine.limits import Optimum
 from bayescoin.engine.newton import Peak, differences
 from bayescoin.engine.search import Found
-from bayescoin.errors import check_probability, listed
+from bayescoin.errors import check_probability, inert, listed
 
 MOST_IN_COV = 1000
 
@@ -35,8 +35,8 @@ class Estimate:
         return pd.DataFrame(self._profile(prob), self.values.index, ["lower", "upper"])
 
     def __repr__(self) -> str:
-        table = pd.DataFrame({"value": self.values, "se": self.se}).to_string(max_rows=40)
-        return f"{self.status}: {self.reason}\n{table}"
+        table = pd.DataFrame({"value": self.values, "se": self.se}).rename(index=inert)
+        return f"{self.status}: {inert(self.reason)}\n{table.to_string(max_rows=40)}"
 
 
 class Verdict(NamedTuple):

@@ -16,7 +16,7 @@ FEWEST_POINTS, MOST_POINTS = 1000, 6000  # NUTS itself takes some 30,000
 LATENT_POINTS = 48  # each of these is an integral
 SWARM_STEPS = 40
 MOST_CLIMBS = 12  # by Newton
-STAGES = (2, 4, 8, 12)  # its steps between looks at whether such a climb is worth going on with
+STAGES = (1, 4, 8, 12)  # its steps between looks at whether such a climb is worth going on with
 LONGEST_WALK = 12.0  # on a log-like scale; further out, log-gamma terms are mostly rounding
 DIP = 1e-4  # a fall between two points that is more than rounding
 CONTENDER = 10.0  # a peak this far below the best in log density may still hold mass
@@ -113,14 +113,13 @@ def _on_slope_of(density: Density, points: np.ndarray, values: np.ndarray, end: 
 def _follow(density: Density, u: np.ndarray, known: Sequence[Optimum]) -> Optimum:
     """A climb that is given up once it joins a known slope, or lags far behind."""
     free, none = density.searched, np.zeros(len(u), dtype=int)
-    height, peak = max(end.value for end in known), None
+    height, peak = max(end.value for end in known), climb(density, u, free, patience=1)
     for steps in STAGES:
-        peak = climb(density, peak.u if peak else u, free, peak and peak.frame, patience=steps)
+        peak = climb(density, peak.u, free, peak.frame, patience=steps)
         if any(_on_slope_of(density, peak.u[None], np.array([peak.value]), x)[0] for x in known):
             return Optimum(peak, none, none, failure=JOINED)
         if peak.regular:
             return optimise(density, peak.u, free, peak.frame)
-    assert peak is not None
     # A mixture's edges, where two components meet or one empties, are no answers.
     if peak.value > height - 2 * CONTENDER and not density.target.spikes:
         return optimise(density, u, free)

@@ -46,7 +46,7 @@ class _Given:
 
     def run(self, make: Callable[[], Sequence[Variable]], rewrites: Any = ()) -> list[np.ndarray]:
         """The values at every draw of the graphs that `make` builds."""
-        with graphs.BUILDING:
+        with graphs.building():
             outputs = graphs.rebuild(make(), {})
             if not outputs:
                 return []
@@ -66,7 +66,7 @@ class _Given:
 
     def one_by_one(self, observed: Sequence[Variable], seed: int) -> list[np.ndarray]:
         """For compound distributions, whose inner randomness a batch of draws would share."""
-        with graphs.BUILDING:
+        with graphs.building():
             outputs = graphs.inlined(replace_rng_nodes(graphs.rebuild(observed, self.inputs)))
             used = self._used(outputs)
             function = pm.compile(list(used), outputs, random_seed=seed, mode=graphs.ON_NUMPY)
@@ -174,7 +174,7 @@ def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
 
 
 def from_prior(model: Any, names: Sequence[str], count: int, seed: int) -> dict[str, np.ndarray]:
-    with graphs.BUILDING:
+    with graphs.building():
         variables = graphs.inlined([model[name] for name in names])
         values = pm.draw(variables, count, random_seed=seed, mode=graphs.ON_NUMPY)
     return dict(zip(names, values, strict=True))

@@ -1,9 +1,8 @@
 """PyTensor graphs: free them of their numbers, name their structure, run them without compiling."""
 
-import hashlib
 import threading
-import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -24,12 +23,24 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.type import DenseTensorType
 
 from bayescoin.errors import LOCK
 
-# PyTensor's settings and caches are shared by every thread.
-BUILDING = LOCK
+# The settings that change what a graph computes, at PyTensor's defaults.
+_NEUTRAL = {"floatX": "float64", "cast_policy": "custom", "warn_float64": "ignore"}
+_NEUTRAL |= dict.fromkeys(("optimizer_excluding", "optimizer_including", "optimizer_requiring"), "")
 ON_NUMPY = Mode("py", None)
+
+
+@contextmanager
+def building(**more: Any) -> Iterator[None]:
+    """PyTensor for this thread alone, under settings that are the same for every user."""
+    with LOCK:
+        config = pytensor.config
+        changes = {k: x for k, x in (_NEUTRAL | more).items() if getattr(config, k) != x}
+        with config.change_flags(**changes):
+            yield
 
 
 def wide(dtype: str) -> str:
@@ -80,7 +91,7 @@ def interpreted(
     inputs: Sequence[Variable], outputs: Sequence[Variable], rewrites: Sequence[str] = ()
 ) -> Callable[..., list[np.ndarray]]:
     """The graph as a function that runs on NumPy, ready in milliseconds."""
-    with BUILDING:
+    with building():
         if rewrites:
             inputs, outputs = clone(list(inputs), list(outputs))
             outputs = rewrite_graph(outputs, include=rewrites)
@@ -163,7 +174,7 @@ def numbers_in(outputs: Sequence[Variable], parameters: Sequence[Variable]) -> l
     return [
         x
         for x in ancestors(outputs, blockers=costly)
-        if isinstance(x.type, pt.TensorType)
+        if isinstance(x.type, DenseTensorType)
         and (x in costly or isinstance(x, SharedVariable) or _is_data(x))
     ]
 
@@ -178,37 +189,3 @@ def _is_data(x: Variable) -> bool:
 def _is_size(x: Variable) -> bool:
     short = isinstance(x, Constant) and x.dtype == "int64" and x.ndim == 1 and 0 < x.data.size <= 4
     return short and x.data.min() > 1 and x.data.max() > 4
-
-
-def fingerprint(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> str:
-    """A name for the graph's structure that is the same in every process."""
-    names = {x: f"in{i}" for i, x in enumerate(inputs)}
-
-    def name(x: Variable) -> str:
-        if x in names:
-            return names[x]
-        data = x.data if isinstance(x, Constant) else uuid.uuid4()
-        return f"{x.type}{data.tolist() if isinstance(data, np.ndarray) else data!r}"
-
-    lines = [str(x.type) for x in inputs]
-    for i, node in enumerate(toposort(outputs, blockers=inputs)):
-        lines.append(f"{_describe(node.op)}{[name(x) for x in node.inputs]}")
-        lines.extend(str(x.type) for x in node.outputs)
-        names.update({x: f"{i}.{j}" for j, x in enumerate(node.outputs)})
-    lines.extend(name(x) for x in outputs)
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
-
-
-def _describe(op: Any) -> str:
-    kind = type(op)
-    if not kind.__module__.startswith(("pytensor.", "pymc.")) or "FromFunction" in kind.__name__:
-        return str(uuid.uuid4())  # it runs code that we cannot see, so it must match nothing
-    parts = [kind.__module__, kind.__name__, str(op)]
-    for inner in (getattr(op, "scalar_op", None), getattr(op, "core_op", None)):
-        if inner is not None:
-            parts.append(_describe(inner))
-    if isinstance(op, HasInnerGraph):
-        parts += [fingerprint(op.inner_inputs, op.inner_outputs), str(getattr(op, "info", ""))]
-    elif not isinstance(op, Elemwise):
-        parts += [str(getattr(op, prop)) for prop in getattr(op, "__props__", ())]
-    return "|".join(parts)

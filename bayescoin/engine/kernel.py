@@ -22,8 +22,8 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.link.numba.cache import compile_numba_function_src
 
-from bayescoin.engine import native
-from bayescoin.engine.graphs import fingerprint
+from bayescoin.engine import cache, native
+from bayescoin.engine.graphs import building
 from bayescoin.errors import hushed
 
 _RECIPE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
@@ -35,27 +35,33 @@ def compile_kernel(
 ) -> Any:
     """A C function of four addresses: `table`, the terms' weights, the point, and the gradient."""
     uses = [[x for x in parameters if x in set(ancestors([term]))] for term in terms]
-    source = _source(parameters, numbers, uses)
-    identity = [fingerprint([*parameters, *numbers], terms), source, native.SOURCE, _RECIPE]
-    identity += [pm.__version__, pytensor.__version__, numba.__version__]
-    key = hashlib.sha256("".join(identity).encode()).hexdigest()
-    if key not in _KERNELS:
-        scope = {
-            "__name__": __name__,
-            "np": np,
-            "carray": numba.carray,
-            "native": native,
-            "add": _add,
-        }
-        function = compile_numba_function_src(source, "kernel", scope)
-        signature = types.float64(*[types.int64] * 4)
+    inputs, source = [*parameters, *numbers], _source(parameters, numbers, uses)
+    try:
+        key = "".join([cache.fingerprint(inputs, terms), source, native.SOURCE, _RECIPE])
+    except cache.Opaque:
+        key = None
+    if key in _KERNELS:
+        return _KERNELS[key]
+    scope = {"__name__": __name__, "np": np, "carray": numba.carray, "native": native, "add": _add}
+    function = compile_numba_function_src(source, "kernel", scope)
+
+    def attempt(parts_cached: bool) -> Any:
+        def prepare() -> None:
+            with building(numba__cache=parts_cached, numba__fastmath=True), pm.Model(model=None):
+                scope["graph"] = _differentiate(inputs, terms, uses)
+
         with hushed():
-            try:
-                _KERNELS[key] = native.cached(function, signature, key)
-            except numba.TypingError:  # not on disk: Numba read the source and missed `graph`
-                scope["graph"] = _differentiate([*parameters, *numbers], terms, uses)
-                _KERNELS[key] = native.cached(function, signature, key)
-    return _KERNELS[key]
+            return cache.compiled(function, types.float64(*[types.int64] * 4), key, prepare)
+
+    # PyTensor keeps each operation's code too, but under weaker keys and with no checksum.
+    parts_cached = key is not None and pytensor.config.numba__cache
+    try:
+        kernel = attempt(parts_cached)
+    except Exception:
+        if not parts_cached:
+            raise
+        kernel = attempt(False)
+    return _KERNELS.setdefault(key, kernel) if key else kernel
 
 
 def table(shapes: Sequence[tuple[int, ...]], numbers: Sequence[np.ndarray]) -> np.ndarray:
@@ -114,6 +120,12 @@ def _source(
         "    try:",
         "        out = graph(*arguments)",
         "    except Exception:",
+        "        w[native.RAISED] = 1.0",
+        "        return np.nan",
+        # Numba does not catch what an Op's Python code raises: it goes on with empty results.
+        "    if out[0].size == 0:",
+        "        native.clear_python_error()",
+        "        w[native.RAISED] = 1.0",
         "        return np.nan",
         "    value = 0.0",
     ]

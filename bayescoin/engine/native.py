@@ -7,7 +7,6 @@ Numba compiles pointer arithmetic several times faster than array code.
 import functools
 import hashlib
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
+
+from bayescoin.engine import cache
 
 FLOATS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
 SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
@@ -25,6 +25,8 @@ SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 KERNEL, TABLE, SIZE, WEIGHTS, LOWER, UPPER, JACOBIAN, CENTRE, ENTRIES, ROWS, COLUMNS, FRAME = range(
     12
 )
+# After the terms' three weights comes a flag that the kernel raised, then the inputs it raised at.
+RAISED = 3
 
 
 def _caster(target: Any) -> Any:
@@ -57,6 +59,17 @@ def _stack(context: Any, count: Any) -> Any:
         return builder.ptrtoint(builder.alloca(ir.DoubleType(), args[0]), ir.IntType(64))
 
     return types.int64(types.int64), build
+
+
+@intrinsic
+def clear_python_error(context: Any) -> Any:
+    def build(codegen: Any, builder: Any, signature: Any, args: Any) -> None:
+        python = codegen.get_python_api(builder)
+        state = python.gil_ensure()
+        python.err_clear()
+        python.gil_release(state)
+
+    return types.void(), build
 
 
 inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
@@ -95,6 +108,11 @@ def _point(context: Any, at: int, out: int) -> float:
         x[i], x[n + i], x[2 * n + i] = _bound(u[i], lower[i], upper[i])
         slope[i] = 0.0
     value = _call(context[KERNEL], context[TABLE], context[WEIGHTS], scratch, out)
+    weights = floats(context[WEIGHTS])
+    if weights[RAISED] == 1:
+        weights[RAISED] = 2
+        for i in range(n):
+            weights[RAISED + 1 + i] = x[i]
     for i in range(n):
         slope[i] = slope[i] * x[n + i] if lower[i] < upper[i] else 0.0
         if jacobian[i]:
@@ -145,12 +163,6 @@ def _copy(size: int, expanded: int, z: Any, out: Any, context: Any) -> int:
     return 0
 
 
-def cached(function: Callable[..., Any], signature: Any, key: str) -> Any:
-    """A C function, kept in PyTensor's disk cache under the key."""
-    CACHED_SRC_FUNCTIONS[function] = key
-    return numba.cfunc(signature, cache=True, error_model="numpy")(function)
-
-
 _BATCH = types.void(*[types.int64] * 5)
 _SHARED: dict[str, Any] = {
     "points": (_points, _BATCH),
@@ -163,4 +175,4 @@ _SHARED: dict[str, Any] = {
 @functools.cache
 def shared(name: str) -> Any:
     function, signature = _SHARED[name]
-    return cached(function, signature, SOURCE)
+    return cache.compiled(function, signature, SOURCE + name)

@@ -179,6 +179,8 @@ def _advance(
             return u + move, 1.0
     shares = _LADDER * min(1.0, room)
     shares = shares[shares <= min(room, 16 if rise > 1 else 2)]
+    if not len(shares):  # the move is not finite
+        return u, 0.0
     values = density.values(u + shares[:, None] * move)
     best = values.argmax()
     return (

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayescoin.engine.geometry import Survey, survey
 from bayescoin.engine.modes import Modes
-from bayescoin.engine.sampler import Chains, Settings, sample
+from bayescoin.engine.sampler import CannotSample, Chains, Settings, sample
 from bayescoin.engine.search import Found
 from bayescoin.engine.target import Target
 from bayescoin.startup import array_stats
@@ -145,6 +145,6 @@ def draw(
             target_accept=max(settings.target_accept or 0.0, 0.99 if first.divergences else 0.9),
         )
         second = _run(target, land, safer, progress, cores)
-    except RuntimeError as error:
-        return "not_sampled", f"NUTS could not run: {str(error).splitlines()[0]}. Check the model."
+    except CannotSample as error:
+        return "not_sampled", f"NUTS could not run: {error}. Check the model."
     return replace(second, retried=first.faults)

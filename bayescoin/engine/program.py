@@ -1,24 +1,27 @@
 """A PyMC model's structure, split into likelihood, prior and Jacobian, and compiled once."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
-from pymc.logprob.utils import CheckParameterValue, replace_rvs_by_values
+from pymc.logprob.utils import CheckParameterValue, ParameterValueError, replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MissingInputError
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayescoin.engine import graphs
 from bayescoin.engine.kernel import compile_kernel
@@ -27,6 +30,9 @@ from bayescoin.errors import hushed
 Values = Mapping[Any, np.ndarray]
 
 PRIOR_DRAWS = 3000
+NUMERICAL = re.compile(
+    r"(?i)math domain|expected a (positive|nonnegative)|\b(nans?|infs?|finite)\b"
+)
 # What a flat prior raises, or a CustomDist that has only a density. Those get no draws.
 CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, AttributeError, MissingInputError)
 
@@ -122,7 +128,7 @@ class Program:
     @cached_property
     def shared(self) -> list[Variable]:
         """The variables that hold the model's data."""
-        with graphs.BUILDING:
+        with graphs.building():
             return shared_in([*self.terms, *self._on_values(list(self.transforms))])
 
     @cached_property
@@ -136,7 +142,7 @@ class Program:
 
     def bind(self, values: Values) -> tuple[Any, list[np.ndarray]]:
         """The kernel, and the arrays that it reads for these values of the model's data."""
-        with graphs.BUILDING:
+        with graphs.building():
             kernel, numbers, derive = self._compiled
         derived = iter(derive(values))
         arrays = [
@@ -144,19 +150,50 @@ class Program:
             for x in numbers
         ]
         return kernel, [
-            np.asarray(array, dtype=graphs.wide(x.dtype), order="C")
+            np.array(array, graphs.wide(x.dtype), order="C", copy=isinstance(x, Constant) or None)
             for x, array in zip(numbers, arrays, strict=True)
         ]
 
     @cached_property
+    def _plain(self) -> "_Function":
+        new = {x: graphs.wide_type(x)() for x in self._values.values()}
+        total = sum(graphs.rebuild(self.terms, new))
+        slopes = pytensor.grad(total, list(new.values()), disconnected_inputs="ignore")
+        return _Function([total, *slopes], list(new.values()))
+
+    def replay(self, values: Values, point: list[np.ndarray]) -> None:
+        """Run the density in Python where the kernel raised, so that the error has its words."""
+        with graphs.building():
+            plain = self._plain
+        try:
+            with hushed():
+                total, *_ = plain(values, *point)
+        except (ArithmeticError, np.linalg.LinAlgError, ParameterValueError):
+            return
+        except ValueError as error:
+            if NUMERICAL.search(str(error).partition("\n")[0]):
+                return
+            raise
+        if np.isfinite(total):
+            raise RuntimeError("The compiled model raised an error, or was interrupted.")
+
+    def check_indexes(self, values: Values, point: list[np.ndarray]) -> None:
+        """Compiled code reads past the end of an array without a word, so index once in Python."""
+        new = {x: graphs.wide_type(x)() for x in self._values.values()}
+        indexed = [x for x in ancestors(self.terms) if isinstance(x.owner_op, AdvancedSubtensor)]
+        _Function(graphs.rebuild(indexed, new), list(new.values()))(values, *point)
+
+    @cached_property
     def _backward(self) -> "_Function":
-        batches = {x: pt.tensor(shape=(None, *x.type.shape)) for x in self._values.values()}
-        outputs = vectorize_graph(self._on_values(list(self.transforms)), batches)
+        new = {x: graphs.wide_type(x)() for x in self._values.values()}
+        batches = {x: pt.tensor(shape=(None, *x.type.shape)) for x in new.values()}
+        outputs = graphs.rebuild(self._on_values(list(self.transforms)), new)
+        outputs = vectorize_graph(outputs, batches)
         return _Function(outputs, list(batches.values()))
 
     def declared(self, values: Values, points: list[np.ndarray]) -> list[np.ndarray]:
         """Each variable on its declared scale, from a batch of what the kernel takes for it."""
-        with graphs.BUILDING:
+        with graphs.building():
             backward = self._backward
         undone = iter(backward(values, *points))
         pairs = zip(self.free, points, strict=True)
@@ -181,7 +218,7 @@ class Program:
 
     def drawn(self, values: Values, middle: list[np.ndarray], shapes: list) -> np.ndarray:
         """Rows of the kernel's inputs from the prior, with NaN for a variable that has no draws."""
-        with graphs.BUILDING:
+        with graphs.building():
             functions = self._draws
         columns = []
         for rv, draw, x, shape in zip(self.free, functions, middle, shapes, strict=True):

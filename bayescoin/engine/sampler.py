@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
 from bayescoin.engine import native
 from bayescoin.engine.geometry import Geometry
 from bayescoin.errors import InputError, check_count
-from bayescoin.startup import library
+from bayescoin.startup import nuts
 
 _SAME = ("diverging", "energy", "logp", "depth", "n_steps", "step_size", "mean_tree_accept")
 # Each statistic under the name that ArviZ looks for, and nutpie's.
@@ -62,6 +63,10 @@ def settings_of(
     )
 
 
+class CannotSample(RuntimeError):
+    """nutpie gave up, as where no start has a finite gradient."""
+
+
 @dataclass(frozen=True)
 class Chains:
     inputs: np.ndarray  # the kernel's inputs: chain, draw, coordinate
@@ -93,10 +98,25 @@ def progress_bar(what: str, total: float, wanted: bool | None) -> Iterator[Calla
             print("\r" + " " * len(line[0]) + "\r", end="", file=sys.stderr, flush=True)
 
 
+def _model(size: int, context: np.ndarray, keep: Any) -> Any:
+    """nutpie's view of the whitened density. It holds `keep`, which the context points into."""
+    library, address, alive = nuts(), context.ctypes.data, (context, keep)
+    lengths: dict[str, int] = {}  # which new_variables fills in
+    return library.PyMcModel(
+        library.LogpFunc(native.shared("whitened").address, address, alive),
+        library.ExpandFunc(size, size, native.shared("copy").address, address, alive),
+        library.PyVariable.new_variables(["z"], ["float64"], [(size,)], lengths, {}),
+        size,
+        lengths,
+        {},
+        lambda seed: np.random.default_rng(seed).uniform(-2, 2, size),
+        None,
+    )
+
+
 def sample(
     geometry: Geometry, settings: Settings, progress: bool | None = False, cores: int | None = None
 ) -> Chains:
-    nutpie = library("nutpie")
     density, frame, centre = geometry.density, geometry.frame, np.array(geometry.centre)
     size, shape = frame.shape[1], (settings.chains, settings.draws)
     if not size:  # point priors hold everything
@@ -107,53 +127,45 @@ def sample(
         [*density.context, centre.ctypes.data, frame.nnz, *(x.ctypes.data for x in arrays)],
         np.int64,
     )
-    model = nutpie.compile_pymc.CompiledPyMCModel(
-        dims={},
-        compiled_logp_func=native.shared("whitened"),
-        compiled_expand_func=native.shared("copy"),
-        initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-2, 2, size),
-        shared_data={"keep": (density, centre, arrays)},
-        shared_var_keys={},
-        user_data=context,
-        n_expanded=size,
-        shape_info=(["z"], [slice(0, size)], [(size,)]),
-        logp_func=None,
-        expand_func=None,
-        _n_dim=size,
-        _shapes={"z": (size,)},
-        _coords={},
+    tune, done = settings.tune or (200 if geometry.round else 500), [0]
+
+    def count(chains: list[Any]) -> None:
+        done[0] = sum(chain.finished_draws for chain in chains)
+
+    options = nuts().PyNutsSettings.Diag(
+        int(np.random.SeedSequence(settings.seed).generate_state(1)[0])
     )
-    tune = settings.tune or (200 if geometry.round else 500)
-    done = [0]
-    running = nutpie.sample(
-        model,
-        draws=settings.draws,
-        chains=settings.chains,
-        tune=tune,
-        seed=int(np.random.SeedSequence(settings.seed).generate_state(1)[0]),
-        cores=cores,
-        target_accept=settings.target_accept or (0.8 if geometry.round else 0.9),
-        progress_bar=False,
-        progress_callback=(
-            None
-            if progress is False
-            else (lambda chains: done.__setitem__(0, sum(chain.finished_draws for chain in chains)))
-        ),
-        return_raw_trace=True,
-        blocking=False,  # blocking, nutpie would answer Ctrl-C with the draws so far
+    accept = settings.target_accept or (0.8 if geometry.round else 0.9)
+    lengths = {"num_tune": tune, "num_draws": settings.draws, "num_chains": settings.chains}
+    options.update({"target_accept": accept, **lengths})
+    running = nuts().PySampler.from_pymc(
+        options,
+        cores or min(settings.chains, cpu_count()),
+        _model(size, context, keep=(density, centre, arrays)),
+        nuts().ProgressType.none(),
+        None if progress is False else count,
+        100,  # milliseconds between calls of that
+        nuts().PyStorage.arrow(),
     )
     trace = None
     try:
         with progress_bar("Sampling", settings.chains * (tune + settings.draws), progress) as show:
             while trace is None:
-                with suppress(TimeoutError):
-                    trace = running.wait(timeout=0.5)
+                try:
+                    running.wait(0.5)
+                    trace = running.take_results()
+                except TimeoutError:
+                    pass
+                except RuntimeError as error:
+                    raise CannotSample(str(error).partition("\n")[0]) from None
+                finally:
+                    density.raise_errors()
                 if trace is None or progress:
                     show(done[0])
     finally:
         if trace is None:
             with suppress(Exception):
-                running.cancel()
+                running.abort()
     draws, stats = trace.get_arrow_trace()
     z = np.array([_column(chain, "z").reshape(-1, size)[tune:] for chain in draws])
     u = centre + (frame.tocsr() @ z.reshape(-1, size).T).T

@@ -11,6 +11,7 @@ from pytensor.graph.op import Op
 
 from bayescoin.engine.density import Density
 from bayescoin.engine.explore import distinct, explore
+from bayescoin.engine.graphs import building
 from bayescoin.engine.limits import Optimum
 from bayescoin.engine.newton import scales
 from bayescoin.engine.optimum import optimise
@@ -57,7 +58,7 @@ def _find_map(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
     library("better_optimize")  # what pm.find_MAP is about to import
     density.focus(u)
     frame = scales(density, u, free)
-    with hushed(), np.errstate(all="ignore"):
+    with building(), hushed(), np.errstate(all="ignore"):
         # whatever it reports, its answer is only a start
         with pm.Model(model=None) as model:
             pm.Potential("density", _Compiled(density, u, frame)(pm.Flat("z", shape=len(free)))[0])

@@ -101,6 +101,9 @@ class Target:
         middle = self.program.declared(self.values, split(self.centre[None], self.shapes))
         return self.program.drawn(self.values, [x[0] for x in middle], self.shapes)
 
+    def replay(self, inputs: np.ndarray) -> None:
+        self.program.replay(self.values, split(inputs, self.shapes))
+
     def is_latent(self, label: int) -> bool:
         return label >= len(self.sources) or bool(self.latent[self.sources[label]].any())
 

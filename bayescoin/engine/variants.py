@@ -166,9 +166,11 @@ def target_of(roles: Roles, blocks: list[Block]) -> Target:
     # Ordering a prior, or adding a Potential to it, changes its total by an unknown factor.
     changed = [rv for rv, t in program.transforms.items() if t and t.name in ("ordered", "chain")]
     unnormalised = changed or set(model.potentials) & set(roles.prior)
+    values = {x: x.get_value() for x in program.shared}
+    program.check_indexes(values, [x.astype(float) for x in centre])
     return Target(
         program,
-        {x: x.get_value() for x in program.shared},
+        values,
         [x.shape for x in centre],
         blocks,
         np.arange(sum(len(block.labels) for block in blocks)),

@@ -112,7 +112,9 @@ class Cells(files.File):
         if (seen, self.header.source) == (".", ","):
             return "."
         everything = self._parse(range(len(self.names))).witnesses
-        marks = set().union(*map(spelling.marks_shown, everything), {usual} if seen == usual else ())
+        marks = set().union(
+            *map(spelling.marks_shown, everything), {usual} if seen == usual else ()
+        )
         return marks.pop() if len(marks) == 1 else None
 
     @property
@@ -180,13 +182,13 @@ class Workbook(Cells):
         with CalamineWorkbook.from_path(self.path) as book:
             if self.how.sheet not in (None, *book.sheet_names):
                 raise unknown("sheet", self.how.sheet, book.sheet_names)
-            sheets = {
+            sheets: dict[str, list[list[Any]]] = {
                 name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
                     skip_empty_area=False, preserve_errors=True
                 )
                 for name in ([self.how.sheet] if self.how.sheet else book.sheet_names)
             }
-        tops, skip = {}, self.how.skip or 0
+        tops, skip = dict[str, headers.Top](), self.how.skip or 0
         for name, rows in sheets.items():
             top = (headers.trimmed(list(map(_cell, row))) for row in rows[skip : skip + TOP])
             tops[name] = [(line, row) for line, row in enumerate(top, skip + 1) if row]

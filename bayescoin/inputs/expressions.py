@@ -139,7 +139,9 @@ class Parser:
 
     def _side(self, tree: ast.AST) -> Node:
         word = getattr(tree, "value", None)
-        return word if isinstance(tree, ast.Constant) and isinstance(word, str) else self._node(tree)
+        return (
+            word if isinstance(tree, ast.Constant) and isinstance(word, str) else self._node(tree)
+        )
 
     def _applied(self, tree: ast.AST, function: Callable, operands: list[ast.expr]) -> Node:
         """Constants are worked out here, in floating point, so that none can grow without bound."""

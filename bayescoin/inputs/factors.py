@@ -52,7 +52,9 @@ class Evaluator:
         except Exception as error:  # formulaic's transforms check their own options
             cause = str(error).partition("\n")[0]
             if "extend beyond" in cause:
-                cause = "a spline covers only the range that it was fitted on. Refit on all the rows."
+                cause = (
+                    "a spline covers only the range that it was fitted on. Refit on all the rows."
+                )
             raise InputError(f"{factor.text} cannot be applied to these rows: {cause}") from None
 
     def _factor(self, factor: Factor) -> Any:
@@ -162,6 +164,6 @@ def _is_factor(values: pd.Series) -> bool:
     if kind in (False, "date", "datetime", "boolean"):
         return False
     tally = values.astype("str").value_counts()
-    # Prices, percentages, dates and a spreadsheet's errors are no levels: they are refused as numbers.
+    # Prices, percentages and dates are not levels either: they are refused as numbers.
     words = ~tables.is_figure(tally.index.to_series().str.strip()).to_numpy()
     return bool(tally[words].sum() > len(values) / 2 and words.sum() >= (~words).sum() / 2)

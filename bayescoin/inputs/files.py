@@ -56,7 +56,7 @@ class File:
     def __init__(
         self, path: Path, wanted: Sequence[str], labels: Sequence[str], how: Reading
     ) -> None:
-        """`wanted` names the columns that will be asked for; `labels`, those that are no numbers."""
+        """`wanted` names the columns to be asked for; `labels`, those that are no numbers."""
         if not path.is_file():
             raise InputError(f"There is no file {str(path)!r}.")
         if not path.stat().st_size:
@@ -65,7 +65,9 @@ class File:
         with reading(path):
             names, spelled = self._open(wanted), {headers.key(name): name for name in wanted}
         respelled = [spelled.get(headers.key(name), name) for name in names]
-        self.names = [old if new in names else new for old, new in zip(names, respelled, strict=True)]
+        self.names = [
+            old if new in names else new for old, new in zip(names, respelled, strict=True)
+        ]
         self.places = [i for i, name in enumerate(names) if name]
 
     def _open(self, wanted: Sequence[str]) -> list[str]:

@@ -33,7 +33,7 @@ _R_HABITS = {
     r"[=,] *(TRUE|FALSE|T|F)\b": "write True or False",
     r"\w\([^~]*\^": "inside a function, write a power as x**2",
     r"\w\$\w": "write the column's name alone",
-    r"%in%|&&|\|\||\b(and|or|not|in)\b|!(?!=)": "join comparisons as (g == 'a') | ~(x > 0) & (z < 1)",
+    r"%in%|&&|\|\||\b(and|or|not|in)\b|!(?!=)": "join comparisons as (g == 'a') | (x > 0) & ~z",
     r"\([^()]*\|": "group terms with | are not supported",
 }
 
@@ -113,24 +113,35 @@ class Formula:
         if "`" in _QUOTED.sub("", text):
             raise ValueError("a backtick is not closed.")
         with hushed():
-            if _products(DefaultFormulaParser().get_ast(names.text), len(available)) > MOST_PRODUCTS:
-                raise InputError(f"The formula's products pass the limit of {MOST_COLUMNS} columns.")
+            if (
+                _products(DefaultFormulaParser().get_ast(names.text), len(available))
+                > MOST_PRODUCTS
+            ):
+                raise InputError(
+                    f"The formula's products pass the limit of {MOST_COLUMNS} columns."
+                )
             # formulaic takes no column for `.` that is in the response, and subtracts by name.
             spelled = set(re.findall(r"\w[\w.]*", names.text))
             dot = [name if name in spelled else names.of(name) for name in available]
-            parsed = formulaic.Formula(names.text, _context={"__formulaic_variables_available__": dot})
+            parsed = formulaic.Formula(
+                names.text, _context={"__formulaic_variables_available__": dot}
+            )
             parser, known = Parser(names.columns, names.restore), dict[str, Factor]()
 
             def looked_up(old: parts.Factor) -> parts.Factor:
                 if old.eval_method.value == "literal":
-                    return parts.Factor(repr(float(old.expr)).removesuffix(".0"), eval_method="literal")
+                    return parts.Factor(
+                        repr(float(old.expr)).removesuffix(".0"), eval_method="literal"
+                    )
                 if old.eval_method.value == "lookup":
                     name = names.columns.get(old.expr, old.expr)
                     factor = Factor(name, Column(name), True)
                 else:
                     factor = Factor(names.restore(old.expr), parser.parse(old.expr), False)
                 if known.setdefault(factor.text, factor).columns != factor.columns:
-                    raise InputError(f"{factor.text} is both a column and a term. Rename the column.")
+                    raise InputError(
+                        f"{factor.text} is both a column and a term. Rename the column."
+                    )
                 return parts.Factor(factor.text, eval_method="lookup")
 
             left, self.terms = (
@@ -200,7 +211,9 @@ class Formula:
         )
         try:
             with np.errstate(all="ignore"), hushed():
-                matrix = spec.get_model_matrix(pd.DataFrame(index=range(len(table))), context=values)
+                matrix = spec.get_model_matrix(
+                    pd.DataFrame(index=range(len(table))), context=values
+                )
         except Exception as error:  # a contrast that does not suit the levels
             cause = str(error).partition("\n")[0]
             raise InputError(f"The formula cannot be applied to these rows: {cause}") from None

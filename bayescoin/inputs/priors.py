@@ -197,7 +197,7 @@ def parse(name: str, given: Any) -> list[Prior]:
     """One prior, or one for each entry where a scalar family is given vectors."""
     shown = repr(given) if isinstance(given, str) else "given"
     try:
-        with hushed(), np.errstate(all="ignore"):
+        with graphs.building(), hushed(), np.errstate(all="ignore"):
             if isinstance(given, str):
                 return list(_from_text(given.strip()))
             if not isinstance(

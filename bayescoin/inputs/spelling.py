@@ -11,7 +11,7 @@ from bayescoin.inputs.tables import DATE, refuse
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 ERRORS = ["#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
-WHOLE = r"0|-?[1-9][0-9]{0,17}"  # as 64 bits hold it; "007" and "7" are different labels
+WHOLE = r"0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18}"  # within 64 bits; "007" and "7" differ as labels
 EXACT_DIGITS = 15  # of a whole number in a float
 
 Reader = Callable[[pd.Series], pd.Series]
@@ -47,10 +47,11 @@ def reader(
     `implied` gives the rest of the file's decimal mark, for a column that has only 1,234 or 1.234.
     """
     refuse(sample, sample.isin(ERRORS), "is a spreadsheet's error", "Correct it, or clear it.")
-    if sample.str.fullmatch(WHOLE).all() and (sample.str.len() > EXACT_DIGITS).any():
-        return lambda text: text.astype("int64[pyarrow]").astype("Int64")
-    if label and not sample.str.fullmatch(WHOLE).all():
+    long = sample.str.fullmatch("-?[0-9]+").all() and (sample.str.len() > EXACT_DIGITS).any()
+    if (label or long) and not sample.str.fullmatch(WHOLE).all():
         return lambda text: text
+    if long:
+        return lambda text: text.astype("int64[pyarrow]").astype("Int64")
     number = fits(sample, ".") | fits(sample, ",")
     if number.all():
         return partial(parsed, decimal=_decimal(sample, given, implied))

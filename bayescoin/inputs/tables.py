@@ -1,7 +1,9 @@
 """Any table or list of values as a pandas frame, and its columns as checked numbers."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -82,6 +84,21 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
             f"The columns differ in length: {lengths}. Give each a value for every row."
         )
     return pd.DataFrame(series)
+
+
+def owned(data: Any) -> Any:
+    """A copy of whatever in the data their owner could change in place."""
+    if isinstance(data, pd.DataFrame | pd.Series | np.ndarray | pd.api.extensions.ExtensionArray):
+        return data.copy()
+    if isinstance(data, Mapping):
+        copied = copy.copy(data) if isinstance(data, dict) else {}
+        copied.update({name: owned(x) for name, x in data.items()})
+        return copied
+    if type(data) in (list, tuple):
+        return type(data)(map(owned, data))
+    with suppress(Exception):  # a connection or a lock is no data
+        return data if np.isscalar(data) or callable(data) else copy.deepcopy(data)
+    return data
 
 
 def select(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

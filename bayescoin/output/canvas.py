@@ -2,7 +2,6 @@
 
 import io
 import math
-import warnings
 from collections.abc import Sequence
 from os.path import commonprefix
 from typing import Any
@@ -12,7 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayescoin.errors import InputError, inert
+from bayescoin.errors import InputError, hushed, inert
 
 # Okabe and Ito's colours, each with a line and a marker of its own for print.
 STYLES: dict[str, dict[str, Any]] = {
@@ -57,8 +56,7 @@ def distinct_labels(texts: Sequence[object], most: int) -> list[str]:
 class Picture(Figure):
     def png(self, dpi: int = 120) -> bytes:
         buffer = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        with hushed(pattern="Glyph|Matplotlib currently does not support"):
             self.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
         return buffer.getvalue()
 

@@ -16,16 +16,25 @@ FORMAT, GROUP = 2, "bayescoin"
 
 
 def _digest(groups: dict[str, xr.Dataset]) -> str:
-    """HDF5 does not notice a changed number, so the numbers carry a checksum."""
+    """HDF5 does not notice a changed byte, so every name, label, number and attribute is summed."""
     digest = hashlib.sha256()
-    for group in sorted(groups):
-        for name in sorted(groups[group].data_vars):
-            digest.update(f"{group}/{name}".encode())
-            digest.update(
-                np.ascontiguousarray(groups[group][name].to_numpy(), dtype="<f8").data
-                if name != "record" and name != "table"
-                else groups[group][name].to_numpy().tobytes()
-            )
+    for group, data in sorted(groups.items()):
+        digest.update(json.dumps([group, data.attrs], default=_plain, sort_keys=True).encode())
+        for name, x in sorted(data.variables.items()):
+            values, text = x.to_numpy(), x.dtype.kind in "OUT"
+            values = values.astype("M8[ns]") if x.dtype.kind == "M" else values
+            layout = [name, name in data.coords, x.dims, x.shape, "" if text else values.dtype.str]
+            digest.update(json.dumps([*layout, x.attrs, text and values], default=_plain).encode())
+            digest.update(b"" if text else values.tobytes())
+    return digest.hexdigest()
+
+
+def _digest_of_version_1(groups: dict[str, xr.Dataset]) -> str:
+    digest = hashlib.sha256()
+    for group, data in sorted(groups.items()):
+        for name, x in sorted(data.data_vars.items()):
+            values = x.to_numpy() if name in ("record", "table") else x.to_numpy().astype("<f8")
+            digest.update(f"{group}/{name}".encode() + values.tobytes())
     return digest.hexdigest()
 
 
@@ -48,14 +57,19 @@ def write(
     )
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"bayescoin_format": FORMAT, "bayescoin_sha256": _digest(groups)}
+    try:  # in memory, because HDF5 takes the process with it when a write fails
+        content = tree.to_netcdf(engine="h5netcdf")
+    except ValueError as error:
+        raise InputError(f"A name or a label cannot be saved in netCDF: {error}.") from None
     with replacing(path) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf")
+        draft.write_bytes(content)
 
 
 def _from_version_1(
     groups: dict[str, xr.Dataset], record: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> None:
     """It anchored only the intercept's prior, and had nutpie's name for one statistic."""
+    record.get("problem", {})["version"] = 1
     for x in record.get("problem", {}).get("defaults", []):
         if means := x.pop("anchor"):
             anchor = arrays[f"anchor_{x['name']}"] = np.zeros((len(means), len(means)))
@@ -63,6 +77,16 @@ def _from_version_1(
     if "maxdepth_reached" in groups.get("sample_stats", ()):
         stats = groups["sample_stats"]
         groups["sample_stats"] = stats.rename(maxdepth_reached="reached_max_treedepth")
+
+
+def _labels_agree(groups: dict[str, xr.Dataset], record: dict[str, Any]) -> bool:
+    """Version 1's checksum left out the coordinates, but covered a built-in model's copy."""
+    posterior, defaults = groups.get("posterior"), record.get("problem", {}).get("defaults", [])
+    return posterior is None or all(
+        dim in posterior.coords and list(map(str, posterior[dim].values)) == list(map(str, labels))
+        for x in defaults
+        for dim, labels in x["coords"].items()
+    )
 
 
 def read(
@@ -87,12 +111,17 @@ def read(
             " Upgrade bayescoin."
         )
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
-    if GROUP not in groups or tree.attrs.get("bayescoin_sha256") != _digest(groups):
-        raise InputError(
-            f"{file.name} is damaged: its contents do not match their checksum. Fit and save again."
-        )
+    damaged = InputError(f"{file.name} is damaged: its contents do not match their checksum.")
+    try:
+        digest = (_digest_of_version_1 if version == 1 else _digest)(groups)
+    except (TypeError, ValueError):
+        raise damaged from None
+    if GROUP not in groups or str(tree.attrs.get("bayescoin_sha256")) != digest:
+        raise damaged
     arrays = {name: x.to_numpy() for name, x in groups.pop(GROUP).data_vars.items()}
     record = json.loads(arrays.pop("record").tobytes())
     if version == 1:
         _from_version_1(groups, record, arrays)
+        if not _labels_agree(groups, record):
+            raise damaged
     return (xr.DataTree.from_dict(groups) if groups else None), record, arrays

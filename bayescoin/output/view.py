@@ -12,15 +12,7 @@ from bayescoin.engine.estimate import Estimate, Verdict
 from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.sampler import Settings
 from bayescoin.errors import InputError
-
-
-def need_model(problem: Any) -> Any:
-    if problem is None:
-        raise InputError(
-            "This needs the model, which is code and so is not in the saved file. Pass it: "
-            "bc.load(path, model=bc.from_pymc(...), data=...)."
-        )
-    return problem
+from bayescoin.maxima import Maxima
 
 
 def need_draws(posterior: Posterior | None, findings: list[Finding]) -> Posterior:
@@ -39,8 +31,7 @@ class View:
     findings: list[Finding]
     settings: Settings
     posterior: Posterior | None
-    problem: Any  # None where a loaded fit lacks its model
-    verdict: Callable[[float], Verdict]  # of the mode at a power of the prior
+    maxima: Maxima
     versions: dict[str, str] | None  # those that made a loaded fit
     closed_form: Callable[[], Exact | None]
 
@@ -48,8 +39,16 @@ class View:
     def exact(self) -> Exact | None:
         return self.closed_form()
 
+    @property
+    def problem(self) -> Any:
+        """None where a loaded fit lacks its model."""
+        return self.maxima.problem
+
+    def verdict(self, prior: float) -> Verdict:
+        return self.maxima.verdict(prior)
+
     def need_model(self) -> Any:
-        return need_model(self.problem)
+        return self.maxima.need_problem()
 
     def need_draws(self) -> Posterior:
         return need_draws(self.posterior, self.findings)
