@@ -54,7 +54,7 @@ def _described(x: Any) -> str:
         return f"{x.dtype}{x.shape}{hashlib.sha256(x.tobytes()).hexdigest()}"
     if isinstance(x, int | float | str | np.dtype | type(None) | type(...)):
         return repr(x)
-    if isinstance(x, Type):
+    if isinstance(x, Type) or (isinstance(x, type) and issubclass(x, Exception)):
         return str(x)
     if isinstance(x, slice):
         parts: Any = x.start, x.stop, x.step

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from scipy.special import gammaln
 
 BLOCK = 50_000  # values that a QR takes at a time, so that they stay in the processor's cache
-ROUNDING = 1e-13  # a remainder this small beside its column is none
+ROUNDING = 1e-13  # a remainder this small beside what it is the difference of is none
 COLLINEAR = 1e-8  # standardised columns that differ by less count as one
 
 
@@ -107,7 +107,8 @@ def residual_spreads(rows: Rows, tiers: np.ndarray) -> tuple[np.ndarray, np.ndar
     for tier in np.unique(tiers):
         own, higher = np.flatnonzero(tiers == tier), np.flatnonzero(tiers > tier)
         sizes = np.linalg.norm(left[:, own], axis=0)
-        spreads[own] = np.where(sizes > ROUNDING * whole[own], sizes, 0.0)
+        noise = ROUNDING * (whole[own] + whole @ np.abs(anchor[:, own]))
+        spreads[own] = np.where(sizes > noise, sizes, 0.0)
         if len(own := own[spreads[own] > 0]) and len(higher):
             basis = left[:, own] / spreads[own]
             inverse = basis.T if len(own) == 1 else np.linalg.pinv(basis, rtol=COLLINEAR)

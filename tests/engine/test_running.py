@@ -33,12 +33,14 @@ def test_other_sizes_and_prior_numbers_compile_nothing():
 def test_an_own_model_compiles_once_for_any_data_and_never_takes_another_s_kernel():
     def model(data, power=1):
         with pm.Model() as declared:
-            pm.Normal("y", pm.Flat("b") * data.x.to_numpy() ** power, 1, observed=data.y)
+            mean = pm.Flat("b") * data.x.to_numpy() ** power
+            pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=data.y)
         return declared
 
     bc.from_pymc(model).find_MLE(DATA)
     before = set(kernel._KERNELS)
     for data in (DATA[:50], DATA[50:]):
+        assert bc.from_pymc(model)._problem(data).target.machine[2][0] in kernel._KERNELS.values()
         assert bc.from_pymc(model).find_MLE(data).values["b"] == digits(
             data.x @ data.y / (data.x @ data.x)
         )
