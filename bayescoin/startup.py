@@ -17,6 +17,7 @@ def library(name: str) -> Any:
     finally:
         if enabled:
             gc.enable()
+            gc.collect(1)  # one look at the new objects, where it would soon take two
 
 
 def array_stats() -> Any:

@@ -11,7 +11,7 @@ from pytensor.graph.op import Op
 
 from bayescoin.engine.density import Density
 from bayescoin.engine.explore import distinct, explore
-from bayescoin.engine.graphs import building
+from bayescoin.engine.graphs import ON_NUMPY, building
 from bayescoin.engine.limits import Optimum
 from bayescoin.engine.newton import scales
 from bayescoin.engine.optimum import optimise
@@ -67,7 +67,7 @@ def _find_map(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
             jitter=False,
             progressbar=False,
             return_inferencedata=False,  # the other form would import ArviZ
-            compile_kwargs={"mode": "FAST_COMPILE"},
+            compile_kwargs={"mode": ON_NUMPY},
             maxiter=200,
         )
     end = u + frame @ found["z"]

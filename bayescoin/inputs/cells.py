@@ -2,25 +2,28 @@
 
 import csv
 import io
+import math
 import pickle
+import re
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
-from operator import itemgetter
+from itertools import batched, islice
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 import pandas as pd
 import pyarrow
 
 from bayescoin.errors import InputError, listed, unknown
 from bayescoin.inputs import files, headers, spelling
 
+BLOCK = 20_000  # cells that are Python objects at once, and so stay in the processor's cache
 TOP = 500  # lines in which the header is looked for
 SUMMARIES = ("total", "totals", "sum", "grand total", "average", "mean")
 
-Rows = Iterator[tuple[int, list[Any]]]  # each with its line
+Block = tuple[Sequence[int], list[list[Any]]]  # rows, and the line of each
 
 
 class _Parsed(NamedTuple):
@@ -39,8 +42,8 @@ class Cells(files.File):
         """The first rows, under each separator or on each sheet that is in question."""
         raise NotImplementedError
 
-    def _rows(self) -> Rows:
-        """Those below the header that are not empty."""
+    def _blocks(self) -> Iterator[Block]:
+        """The rows below the header."""
         raise NotImplementedError
 
     def _text(self, cells: pd.Series) -> pd.Series:
@@ -49,8 +52,11 @@ class Cells(files.File):
     def _typed(self, cells: pd.Series, read: spelling.Reader) -> pd.Series:
         return read(cells)
 
-    def _frame(self, rows: list[Any], lines: pd.Index) -> pd.DataFrame:
-        return pd.DataFrame(rows, lines, dtype=object).apply(spelling.tidied)
+    def _column(self, cells: list[Any]) -> Any:
+        return pyarrow.array(cells, pyarrow.large_string())
+
+    def _joined(self, parts: Sequence[Any]) -> pd.Series:
+        return spelling.tidied(pyarrow.chunked_array(parts).to_pandas())
 
     def _open(self, wanted: Sequence[str]) -> list[str]:
         tops = self._tops(wanted)
@@ -69,19 +75,30 @@ class Cells(files.File):
     def _refuse(self, line: int, cause: str) -> NoReturn:
         raise InputError(f"In {self.path.name}, {self.unit} {line} {cause}.")
 
-    def _checked_rows(self) -> Rows:
-        """Each as long as the header, where only empty cells make the difference."""
-        width, line, row = len(self.names), 0, list[Any]()
-        for line, row in self._rows():
-            if len(row) != width:
-                if any(str(cell).strip() for cell in row[width:]):
-                    remedy = "Quote text that holds the separator, or name every column"
-                    self._refuse(line, f"has more values than the header has names. {remedy}")
-                row += [""] * (width - len(row))
-            yield line, row
-        words = [x for x in row[:2] if headers.key(x).rstrip(":") in SUMMARIES]
-        if words and sum(words[0] in other[:2] for _, other in self._rows()) == 1:  # else a level
-            self._refuse(line, f"is marked {words[0]!r} and looks like a summary. Remove it")
+    def _even(self, line: int, row: list[Any]) -> list[Any]:
+        """The row as long as the header, where only empty cells make the difference."""
+        width = len(self.names)
+        if headers.trimmed(row[width:]):
+            remedy = "Quote text that holds the separator, or name every column"
+            self._refuse(line, f"has more values than the header has names. {remedy}")
+        return row + [""] * (width - len(row))
+
+    def _columns(self, places: Sequence[int]) -> Iterator[list[Any]]:
+        """For each block, the lines and these columns of the rows that are not empty."""
+        last: Any = 0, []
+        for lines, rows in self._blocks():
+            if set(map(len, rows)) != {len(self.names)} or not all(map(any, rows)):
+                kept = [k for k, row in enumerate(rows) if headers.trimmed(row)]
+                lines, rows = (
+                    [lines[k] for k in kept],
+                    [self._even(lines[k], rows[k]) for k in kept],
+                )
+            if rows:
+                last = lines[-1], rows[-1]
+                yield [lines, *(self._column([row[i] for row in rows]) for i in places)]
+        for word in (x for x in last[1][:2] if headers.key(x).rstrip(":") in SUMMARIES):
+            if sum(word in row[:2] for _, rows in self._blocks() for row in rows) == 1:  # no level
+                self._refuse(last[0], f"is marked {word!r} and looks like a summary. Remove it")
 
     @cached_property
     def _parsed(self) -> dict[tuple[int, ...], _Parsed]:
@@ -91,13 +108,13 @@ class Cells(files.File):
         if (key := tuple(places)) not in self._parsed:
             store, pieces, count = tempfile.SpooledTemporaryFile(files.IN_MEMORY), 0, 0  # noqa: SIM115
             weakref.finalize(self, store.close)
-            rows, pick = self._checked_rows(), itemgetter(*places)
             seen: list[list[pd.Series]] = [[] for _ in places]
-            size = min(files.PIECE, 4 * files.PIECE // len(places))
+            blocks = max(files.PIECE * len(self.names) // BLOCK // math.ceil(len(places) / 8), 1)
             with files.reading(self.path):
-                while piece := [(line, pick(row)) for line, row in islice(rows, size)]:
-                    lines, picked = zip(*piece, strict=True)
-                    frame = self._frame(list(picked), pd.Index(lines, name=self.unit))
+                for piece in batched(self._columns(places), blocks):
+                    lines, *columns = zip(*piece, strict=True)
+                    index = pd.Index(np.concatenate(lines), name=self.unit)
+                    frame = pd.concat([self._joined(x).set_axis(index) for x in columns], axis=1)
                     frame.columns = [self.names[i] for i in places]
                     for found, (_, cells) in zip(seen, frame.items(), strict=True):
                         found.append(spelling.witnesses(self._text(cells)))
@@ -146,31 +163,39 @@ class Text(Cells):
         separators = self.how.separator or headers.SEPARATORS
         return {separator: headers.split(lines, separator, skip) for separator in separators}
 
-    def _rows(self) -> Rows:
+    def _blocks(self) -> Iterator[Block]:
         separator, above, width = self.header.source, self.header.line, len(self.names)
         with self._lines() as file:
-            lines, last = islice(file, above, None), 0
+            lines = islice(file, above, None)
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-            try:
-                for row in reader:
-                    first, last = last + 1, reader.line_num
-                    if (first < last or len(row) < width) and _merged(row, separator, width):
-                        self._refuse(
-                            above + first,
-                            "has too few values, or a stray quote that joins it to the next one",
-                        )
-                    if "".join(row).strip():
-                        yield above + first, row
-            except csv.Error:
-                self._refuse(above + last + 1, 'opens a quote (") that does not end with its cell')
+            while True:
+                first, rows, broken = above + reader.line_num + 1, list[list[str]](), False
+                try:
+                    rows.extend(islice(reader, BLOCK // width + 1))
+                except csv.Error:
+                    broken = True
+                starts: Sequence[int] = range(first, above + reader.line_num + 2)
+                if len(starts) != len(rows) + 1 or min(map(len, rows), default=width) < width:
+                    starts = self._starts(first, rows)
+                if broken:
+                    self._refuse(starts[len(rows)], "opens a quote that does not end with its cell")
+                if not rows:
+                    return
+                yield starts[:-1], rows
 
-
-def _merged(row: list[str], separator: str, width: int) -> bool:
-    """Whether quotes have made one cell of several, or one row of two that are whole."""
-    if len(row) < width and "".join(row).strip():
-        return separator == " " or any(separator in cell for cell in row)
-    lines = [line for line in separator.join(row).splitlines() if line.strip()]
-    return sum(line.count(separator) >= width - 1 for line in lines) > 1 or width == 1
+    def _starts(self, first: int, rows: list[list[str]]) -> list[int]:
+        """The line on which each row begins, and the next one, where some are short or wrapped."""
+        starts, separator, width = [first], self.header.source, len(self.names)
+        for row in rows:
+            lines = re.split("\r\n|\r|\n", separator.join(row))
+            whole = sum(bool(line.strip()) and line.count(separator) >= width - 1 for line in lines)
+            if len(lines) > 1 and (whole > 1 or width == 1):
+                self._refuse(starts[-1], "has a stray quote that joins it to the next line")
+            joined = separator == " " or any(separator in cell for cell in row)
+            if len(row) < width and joined and headers.trimmed(row):
+                self._refuse(starts[-1], "has too few values, or a stray quote that joins two")
+            starts.append(starts[-1] + len(lines))
+        return starts
 
 
 class Workbook(Cells):
@@ -201,13 +226,16 @@ class Workbook(Cells):
         self._cells = sheets[fitting[0]]
         return {"": tops[fitting[0]]}
 
-    def _rows(self) -> Rows:
-        for line, row in enumerate(self._cells[self.header.line :], self.header.line + 1):
-            if any(str(cell).strip() for cell in row):
-                yield line, list(map(_cell, row))
+    def _blocks(self) -> Iterator[Block]:
+        above = self.header.line
+        rows = [list(map(_cell, row)) for row in self._cells[above:]]
+        yield range(above + 1, above + 1 + len(rows)), rows
 
-    def _frame(self, rows: list[Any], lines: pd.Index) -> pd.DataFrame:
-        return pd.DataFrame(rows, lines, dtype=object)
+    def _column(self, cells: list[Any]) -> Any:
+        return np.array(cells, dtype=object)
+
+    def _joined(self, parts: Sequence[Any]) -> pd.Series:
+        return pd.Series(np.concatenate(parts), dtype=object)
 
     def _text(self, cells: pd.Series) -> pd.Series:
         return spelling.tidied(cells[cells.map(type) == str])  # noqa: E721 (for each cell)
@@ -229,4 +257,4 @@ def _cell(value: Any) -> Any:
     """A whole number as one, since it may be a name or a level; an error as it is shown."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
-    return getattr(value, "value", value)
+    return value.strip() if isinstance(value, str) else getattr(value, "value", value)

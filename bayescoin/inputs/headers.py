@@ -67,9 +67,10 @@ def first(tops: Mapping[str, Top], wanted: Collection[str]) -> Header | None:
 
 
 def _spaced(top: Top, header: Header) -> bool:
-    """Whether most rows below have as many words as this one."""
-    below = [len(row) for line, row in top if line > header.line]
-    return bool(below) and mode(below) == len(header.names)
+    """Whether most rows below have as many words as this one, or quotes hide how many."""
+    below = [row for line, row in top if line > header.line]
+    quoted = header.line == top[0][0] and any(" " in cell or '"' in cell for cell in top[-1][1])
+    return bool(below) and (quoted or mode(map(len, below)) == len(header.names))
 
 
 def _numbers(cells: Sequence[str]) -> pd.Series:

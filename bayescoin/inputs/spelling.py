@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from bayescoin.errors import InputError
@@ -13,6 +14,7 @@ MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 ERRORS = ["#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
 WHOLE = r"0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18}"  # within 64 bits; "007" and "7" differ as labels
 EXACT_DIGITS = 15  # of a whole number in a float
+FIRST = 100  # entries, which as a rule show the decimal mark
 
 Reader = Callable[[pd.Series], pd.Series]
 
@@ -25,11 +27,15 @@ def tidied(text: pd.Series) -> pd.Series:
 def witnesses(text: pd.Series) -> pd.Series:
     """A few entries that show all that the rest do: each word, and a number of each kind."""
     text = text.dropna()
-    point, whole = fits(text, "."), text.str.fullmatch(WHOLE)
-    comma = whole if whole.all() else fits(text, ",")
-    marked, long = text.str.contains(".", regex=False), text.str.len() > EXACT_DIGITS
-    kinds = point + 2 * comma + 4 * whole + 8 * marked + 16 * text.str.contains(",", regex=False)
-    return text[~((kinds + 32 * long).duplicated() & (point | comma))].drop_duplicates()
+    for mark in ".,":
+        # Once an entry has proved the decimal mark, others of that mark can add nothing.
+        if len(text) > FIRST and marks_shown(text.head(FIRST)) == {mark}:
+            text = text[~fits(text, mark) | (np.arange(len(text)) < FIRST)]
+    text = text.drop_duplicates()
+    point, comma, long = fits(text, "."), fits(text, ","), text.str.len() > EXACT_DIGITS
+    marked = [text.str.contains(mark, regex=False) for mark in ".,"]
+    kinds = pd.concat([point, comma, long, text.str.fullmatch(WHOLE), *marked], axis=1)
+    return text[~(kinds.duplicated() & (point | comma))]
 
 
 def marks_shown(sample: pd.Series) -> set[str]:
