@@ -30,7 +30,7 @@ class Model:
     """Subclass it with `parameters` and `declare`; the other methods have working defaults."""
 
     extra_starts = 3  # the fewest further climbs; 0 where the likelihood has one maximum
-    spikes = False  # whether the density has unbounded peaks that are never the answer
+    spikes = ""  # see Target
     compress: Any = None  # a method Rows -> Rows that keeps the likelihood
     marginal: Any = None  # a method like `declare`, with the latent variables integrated out
     arguments: dict[str, Any]

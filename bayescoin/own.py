@@ -164,7 +164,10 @@ class Own(Problem):
     @cached_property
     def target(self) -> Target:  # type: ignore[override]
         with graphs.building():
-            return variants.target_of(self.roles, self.blocks)
+            target = variants.target_of(self.roles, self.blocks)
+        for column in target.columns:
+            tables.require_size("a column of the model's data", column)
+        return target
 
     def _copy(self) -> Any:
         """The model with the data that it was fitted on."""

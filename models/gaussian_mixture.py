@@ -20,7 +20,7 @@ MOST_COMPONENTS = 20
 class GaussianMixture(Model):
     """`w[i]`, `mu[i]` rising, and `sigma[i]` or one `sigma`. EM searches; the engine verifies."""
 
-    extra_starts, spikes = 0, True  # EM explores the likelihood
+    extra_starts, spikes = 0, "mixture"  # EM explores the likelihood
 
     def __init__(
         self,

@@ -18,6 +18,8 @@ from bayescoin.inputs.rows import distinct, residual_spreads
 from bayescoin.model import Model, Parameter, Rows
 from bayescoin.problem import Cut
 
+MOST_ORDERS = 105  # of magnitude in a coefficient, whose square must stay within floating point
+
 
 class Regression(Model):
     extra_starts = 0
@@ -60,6 +62,11 @@ class Regression(Model):
         for j in np.flatnonzero(spreads == 0):
             alike = spreads[(terms == terms[j]) & (tiers == tiers[j])].max()
             spreads[j] = unit(alike, np.sqrt(rows.weights @ rows["X"][:, j] ** 2 / rows.count))
+        for j in np.flatnonzero(np.abs(np.log10(scale / spreads)) > MOST_ORDERS):
+            raise InputError(
+                f"The units of {names[j]} and of the response differ by more than the limit of"
+                f" 1e{MOST_ORDERS}. Change one of them."
+            )
         priors = [normal(0.0, 2.5 * scale / spread) for spread in spreads.tolist()]
         if self.formula.intercept:
             priors[0] = normal(centre, 2.5 * scale)

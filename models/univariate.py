@@ -38,7 +38,7 @@ class Univariate(Model):
         self.family = next((name for name in FAMILIES if name.lower() == str(family).lower()), "")
         if not self.family:
             raise unknown("family", family, FAMILIES)
-        self.extra_starts = 2 if self.family == "StudentT" else 0
+        self.extra_starts, self.spikes = (2, "tails") if self.family == "StudentT" else (0, "")
 
     def declare(self, prior: Any, data: dict[str, Any]) -> None:
         parameters = {name: prior(name) for name in FAMILIES[self.family]}

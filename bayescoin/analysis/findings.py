@@ -64,7 +64,7 @@ def findings_of(
         *_statuses(labels, mle, mode),
         *_rivals(labels, mle, "likelihood"),
         *(_modes(labels, posterior) or _rivals(labels, mode, "posterior")),
-        *_approximations(labels, mode),
+        *_approximations(labels, mle, mode),
         *_priors(labels, mle, mode),
         *_overbearing(problem, mle, mode, posterior),
     ]
@@ -144,9 +144,19 @@ def _modes(labels: list[str], posterior: Posterior | None) -> list[Finding]:
     ]
 
 
-def _approximations(labels: list[str], mode: Verdict) -> Iterator[Finding]:
+def _approximations(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]:
     found = mode.found
-    if found and found.density.target.spikes and mode.status == "ok":
+    collapses = (
+        x for v in (mle, mode) if v.found and v.status != "unbounded" for x in v.found.tries
+    )
+    if found and found.density.target.spikes == "tails" and any(x.unbounded for x in collapses):
+        yield Finding(
+            "local_maximum",
+            None,
+            "The estimates are the best local maxima. A Student t's likelihood also grows without"
+            " bound as it shrinks onto a single value and nu goes to zero.",
+        )
+    if found and found.density.target.spikes == "mixture" and mode.status == "ok":
         yield Finding(
             "local_maximum",
             None,

@@ -121,7 +121,7 @@ def _follow(density: Density, u: np.ndarray, known: Sequence[Optimum]) -> Optimu
         if peak.regular:
             return optimise(density, peak.u, free, peak.frame)
     # A mixture's edges, where two components meet or one empties, are no answers.
-    if peak.value > height - 2 * CONTENDER and not density.target.spikes:
+    if peak.value > height - 2 * CONTENDER and density.target.spikes != "mixture":
         return optimise(density, u, free)
     return Optimum(peak, none, none, failure=BEHIND)
 

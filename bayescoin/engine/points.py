@@ -92,7 +92,7 @@ def maximise(
     ):
         peak = near.found.best.peak
         frame = peak.frame if len(peak.free) == density.size else None
-    spiked = prior and not (target.spikes or target.unimodal)
+    spiked = prior and target.spikes != "mixture" and not target.unimodal
     if spiked and (spike := _spike_in_a_simplex(density)):
         return judge(best_of(density, [spike]))
     seen = [near.found.inputs()] if near and near.found else []

@@ -109,10 +109,10 @@ def _from_start(
 
 
 def collapsed(density: Density, end: Optimum) -> bool:
-    """Whether a mixture's component has shrunk onto one value, or a few that happen to be close."""
+    """Whether a scale has shrunk onto one value, or a mixture's onto a few that lie close."""
     target = density.target
-    if not target.spikes or end.unbounded or not end.regular:
-        return target.spikes and end.unbounded
+    if target.spikes != "mixture" or not end.regular:
+        return bool(target.spikes) and end.unbounded
     scale = np.flatnonzero((target.natural[0] == 0) & (target.natural[1] == np.inf))
     sizes = density.constrain(end.u[None])[0][0, scale]
     # The log of an sd that rests on n values has the variance 1 / 2n.
@@ -128,7 +128,9 @@ def best_of(density: Density, tries: list[Optimum]) -> Found:
         if not x.failure
         and not (x.unbounded and x.ridges and tries[0].ridges and not tries[0].unbounded)
     ]
-    sound = [x for x in sound if not collapsed(density, x)] or sound
+    # A Student t that collapses from its own start has mostly equal values, and is unbounded.
+    if not (density.target.spikes == "tails" and tries[0].unbounded):
+        sound = [x for x in sound if not collapsed(density, x)] or sound
     if not sound:
         return Found(density, tries[0], [], tries)
     best = sound[0]

@@ -62,7 +62,9 @@ class Target:
     log_mass: Callable[[], float] | None = None  # of the prior within its bounds, where known
     extra_starts: int = 0  # climbs that an exploration may always make; 0: the MLE needs none
     unimodal: bool = False  # proved of the posterior
-    spikes: bool = False  # a mixture: unbounded peaks exist and are never the answer
+    # Unbounded peaks that are not the answer: a "mixture"'s component on one value, or a Student t
+    # on one value with the rest in its "tails".
+    spikes: str = ""
     bounded_by_prior: bool = False  # the prior's support is the only range known
     no_mle: str = ""  # why the flat-prior variant cannot be derived
     # Latents that the program has integrated out exactly: their block, and their closed
@@ -89,11 +91,17 @@ class Target:
         """The values that one evaluation reads."""
         return len(self.centre) + sum(x.size for x in self.machine[2][2])
 
+    @property
+    def columns(self) -> list[np.ndarray]:
+        """The vectors of real numbers that the kernel reads, unless they are constant."""
+        arrays = [x for x in self.machine[2][2] if x.ndim == 1 and x.dtype.kind == "f"]
+        return [x for x in arrays if x.size and x.max() > x.min()]
+
     @cached_property
     def landmarks(self) -> np.ndarray:
-        """Some of the real numbers in the model's columns of data."""
-        columns = [x for x in self.machine[2][2] if x.ndim == 1 and x.dtype.kind == "f" and x.size]
-        return np.concatenate([[0.0], *(x[:: len(x) // 1000 + 1] for x in columns if np.ptp(x))])
+        """Some of the data's own values."""
+        values = np.concatenate([[0.0], *(x[:: len(x) // 1000 + 1] for x in self.columns)])
+        return values[np.isfinite(values)]
 
     @cached_property
     def prior_draws(self) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.distributions.continuous import FlatRV, HalfFlatRV, StudentTRV
 from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import MixtureRV
 from pymc.initial_point import make_initial_point_expression
@@ -131,6 +131,19 @@ def blocks_of(roles: Roles) -> list[Block]:
     return [block(roles.model, rv, x.shape) for rv, x in zip(roles.free, points, strict=True)]
 
 
+def _spikes(model: Any) -> str:
+    """Only a continuous component can shrink onto one value; a zero-inflated count's cannot."""
+    free = set(model.free_RVs)
+    above = ancestors(model.observed_RVs, blockers=free)
+    nodes = [
+        x.owner for x in above if x.owner and x not in free and "float" in getattr(x, "dtype", "")
+    ]
+    if any(isinstance(node.op, MixtureRV) for node in nodes):
+        return "mixture"
+    nus = [node.op.dist_params(node)[0] for node in nodes if isinstance(node.op, StudentTRV)]
+    return "tails" if free.intersection(ancestors(nus)) else ""
+
+
 def target_of(roles: Roles, blocks: list[Block]) -> Target:
     """The model as it stands: later changes to its data do not reach the target."""
     model, free = roles.model, roles.free
@@ -157,12 +170,6 @@ def target_of(roles: Roles, blocks: list[Block]) -> Target:
             f"The model has {outer:,} parameters and {count - outer:,} latent variables; the limits"
             f" are {MOST_PARAMETERS:,} and {MOST_LATENTS:,}. Name group effects with latent=."
         )
-    # Only a continuous component can shrink onto one value; a zero-inflated count's cannot.
-    spikes = any(
-        isinstance(x.owner.op, MixtureRV) and "float" in x.dtype
-        for x in ancestors(model.observed_RVs, blockers=model.free_RVs)
-        if x.owner and x not in model.free_RVs
-    )
     # Ordering a prior, or adding a Potential to it, changes its total by an unknown factor.
     changed = [rv for rv, t in program.transforms.items() if t and t.name in ("ordered", "chain")]
     unnormalised = changed or set(model.potentials) & set(roles.prior)
@@ -184,7 +191,7 @@ def target_of(roles: Roles, blocks: list[Block]) -> Target:
         and not roles.unmarked,
         log_mass=None if unnormalised else float,
         extra_starts=1,
-        spikes=spikes,
+        spikes=_spikes(model),
         bounded_by_prior=True,
         no_mle=roles.no_mle,
     )

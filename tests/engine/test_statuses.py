@@ -3,7 +3,8 @@
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import digits, near, own, seeds
+from helpers import codes, digits, near, own, seeds
+from scipy import stats
 
 import bayescoin as bc
 
@@ -93,3 +94,18 @@ def test_a_model_of_many_separate_variables_compiles():
         pm.Normal("y", sum(pm.Flat(f"b{j}") * x for j, x in enumerate(X)), 1, observed=X[0] + X[15])
 
     assert list(own(declare).find_MLE().values) == near([1, *[0] * 14, 1])
+
+
+def test_a_student_t_of_rounded_values_keeps_its_usual_maximum():
+    y = (1.5 * np.random.default_rng(1).standard_t(3, 40)).round()
+    fit = bc.Univariate("StudentT").fit(y, seed=1)
+    assert (fit.mle.status, fit.map.status) == ("ok", "ok") and "local_maximum" in codes(fit)
+    assert list(fit.mle.values) == near(stats.t.fit(y, 3, loc=0, scale=1), 3)
+
+
+def test_units_too_far_apart_are_refused():
+    with pytest.raises(bc.InputError, match="limit"):
+        bc.LinearRegression("y ~ x").find_MLE({"x": [1e-99, 2e-99, 4e-99], "y": [1e98, 3e98, 2e98]})
+    tiny = 1e-160 * np.arange(1, 6)
+    with pytest.raises(bc.InputError, match="limit"):
+        own(lambda: pm.Normal("y", pm.Flat("b") * tiny, 1, observed=np.arange(5.0))).find_MLE()
