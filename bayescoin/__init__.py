@@ -24,7 +24,7 @@ _HOMES = {
     "load": "fit",
     "compare_models": "fit",
     "Estimate": "engine.estimate",
-    "Finding": "analysis.findings",
+    "Finding": "analysis.finding",
     "bayes_rule": "analysis.bayes_rule",
     "density": "analysis.nonparametric",
     "InputError": "errors",

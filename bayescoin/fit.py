@@ -20,7 +20,8 @@ from bayescoin.analysis import (
     trees,
 )
 from bayescoin.analysis.conjugate import Exact
-from bayescoin.analysis.findings import UNTRUSTWORTHY, Finding, findings_of
+from bayescoin.analysis.finding import Finding
+from bayescoin.analysis.findings import UNTRUSTWORTHY, findings_of
 from bayescoin.engine.estimate import Estimate, Verdict
 from bayescoin.engine.posterior import PROB, Posterior
 from bayescoin.engine.sampler import Settings

@@ -12,7 +12,8 @@ from scipy.special import chdtri, xlog1py, xlogy
 
 from bayescoin.analysis import comparison
 from bayescoin.analysis.conjugate import Exact, beta_mode
-from bayescoin.analysis.findings import findings_of, in_conflict
+from bayescoin.analysis.findings import findings_of
+from bayescoin.analysis.on_priors import in_conflict
 from bayescoin.engine.estimate import Verdict
 from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.profile import profile_at

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import bayescoin
-from bayescoin.analysis.findings import Finding
+from bayescoin.analysis.finding import Finding
 from bayescoin.declared import Declared
 from bayescoin.engine.estimate import Estimate
 from bayescoin.engine.posterior import Posterior
@@ -187,8 +187,12 @@ def _reread(problem: Declared) -> Declared:
 
 
 def _check_match(problem: Problem, heading: Heading, labels: list[str], idata: Any) -> None:
-    same = problem.labels == labels and problem.heading.priors == heading.priors
-    for block, values in problem.observed().get("observed_data", {}).items() if idata else ():
+    try:
+        same = problem.labels == labels and problem.heading.priors == heading.priors
+        observed = problem.observed().get("observed_data", {})
+    except (ValueError, LookupError):  # the saved rows are not of this model's shape
+        same, observed = False, {}
+    for block, values in observed.items() if idata else ():
         saved = idata["observed_data"].data_vars if "observed_data" in idata else {}
         same = same and block.name in saved and np.array_equal(saved[block.name], values)
     if not same:

@@ -124,3 +124,10 @@ def test_the_imports_and_the_dependencies_are_the_same():
                 imported |= {name.split(".")[0] for name in names}
     homes, others = packages_distributions(), {*sys.stdlib_module_names, "bayescoin", "dask"}
     assert {homes[name][0].lower().replace("_", "-") for name in imported - others} == declared
+
+
+def test_a_model_with_a_spline_pickles():
+    model = bc.LinearRegression("y ~ 0 + cr(x, df=3)")
+    assert (
+        pickle.loads(pickle.dumps(model)).find_MLE(LINE).values.equals(model.find_MLE(LINE).values)
+    )

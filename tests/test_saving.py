@@ -8,6 +8,7 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 from helpers import FLAT, LINE, coin, digits, own
 
 import bayescoin as bc
@@ -168,3 +169,25 @@ def test_version_1_s_transforms_keep_their_state_and_its_misreadings_are_owned_u
     assert fit.predict(row)["mle"].item() == digits(5)
     with pytest.warns(bc.BayescoinWarning, match="misread"):
         assert bc.load(FIXTURES / "format-1-misread.nc").mle.values.iloc[1] == digits(1.5)
+
+
+def test_no_flipped_bit_goes_unnoticed_and_a_rewritten_file_is_still_checked(saved):
+    whole, rng = saved.read_bytes(), np.random.default_rng(0)
+    for at in rng.integers(len(whole) - 48, size=100).tolist():
+        saved.write_bytes(whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :])
+        with pytest.raises(bc.InputError, match="damaged"):
+            bc.load(saved)
+    saved.write_bytes(whole)
+    with xr.open_datatree(saved, engine="h5netcdf") as lazy:
+        tree = lazy.load()
+    tree.to_netcdf(saved, engine="h5netcdf")
+    assert bc.load(saved).mle.values["x"] == digits(0.6)
+    tree["posterior"] = tree["posterior"].to_dataset().assign_coords(term=["Inturcept", "x"])
+    tree.to_netcdf(saved, engine="h5netcdf")
+    with pytest.raises(bc.InputError, match="damaged"):
+        bc.load(saved)
+
+
+def test_another_formula_is_not_the_saved_model(saved):
+    with pytest.raises(bc.InputError, match="differ"):
+        bc.load(saved, model=bc.LinearRegression("y ~ x + I(x**2)", sigma=1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.continuous import FlatRV, HalfFlatRV, StudentTRV
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import MixtureRV
 from pymc.initial_point import make_initial_point_expression
@@ -140,7 +140,9 @@ def _spikes(model: Any) -> str:
     ]
     if any(isinstance(node.op, MixtureRV) for node in nodes):
         return "mixture"
-    nus = [node.op.dist_params(node)[0] for node in nodes if isinstance(node.op, StudentTRV)]
+    nus = [
+        node.op.dist_params(node)[0] for node in nodes if isinstance(node.op, pm.StudentT.rv_type)
+    ]
     return "tails" if free.intersection(ancestors(nus)) else ""
 
 

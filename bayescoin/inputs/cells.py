@@ -250,7 +250,7 @@ class Workbook(Cells):
             return pd.to_datetime(both, utc=True)
         exact = kind == "integer" and both.dropna().abs().max() > 2**53
         numeric = both.dropna().map(lambda x: isinstance(x, int | float)).all()
-        return both.astype("Int64" if exact else float) if numeric else both.infer_objects()
+        return both.astype("Int64" if exact else float) if numeric else both.astype("str")
 
 
 def _cell(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import formulaic
@@ -84,7 +84,7 @@ def _products(node: Any, dot: int) -> float:
 
 
 class Formula:
-    def __init__(self, text: str, available: Iterable[str] = ()) -> None:
+    def __init__(self, text: str, available: Sequence[str] = ()) -> None:
         """`available` holds the columns that `.` stands for."""
         if isinstance(text, str) and len(text) > MOST_LETTERS:
             raise InputError(f"The formula is longer than the limit of {MOST_LETTERS:,} letters.")
@@ -107,6 +107,10 @@ class Formula:
         self.predictors = list(dict.fromkeys(c for factor in self.factors for c in factor.columns))
         self.intercept = str(self.terms[0]) == "1"
         self._layouts: dict[str, Layout] = {}
+        self._given = text, list(available)
+
+    def __reduce__(self) -> tuple:
+        return Formula, self._given  # formulaic's transforms do not pickle
 
     def _parse(self, text: str, available: list[str]) -> None:
         names = _StandIns(text)

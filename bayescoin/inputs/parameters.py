@@ -110,9 +110,10 @@ def _resolved(x: Parameter, given: Mapping[str, list[Prior]], old: Parameter | N
         kept = dict(zip(old.labels, old.prior, strict=True))
         priors = [kept.get(label) or prior for label, prior in zip(x.labels, priors, strict=True)]
         if anchor is not None:  # the old priors take no notice of new terms
-            known, anchor = np.array([x.labels.index(label) for label in old.labels]), anchor.copy()
-            anchor[known] = 0.0
-            anchor[known[:, None], known] = 0.0 if old.anchor is None else old.anchor
+            then = np.flatnonzero(np.isin(old.labels, x.labels))
+            now, anchor = [x.labels.index(old.labels[i]) for i in then], anchor.copy()
+            anchor[now] = 0.0
+            anchor[np.ix_(now, now)] = 0.0 if old.anchor is None else old.anchor[np.ix_(then, then)]
     slopes = [
         i for i, label in enumerate(x.labels) if not (x.kind == "terms" and label == "Intercept")
     ]

@@ -88,6 +88,8 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
 
 def owned(data: Any) -> Any:
     """A copy of whatever in the data their owner could change in place."""
+    if isinstance(data, float | int | str) or callable(data):
+        return data
     if isinstance(data, pd.DataFrame | pd.Series | np.ndarray | pd.api.extensions.ExtensionArray):
         return data.copy()
     if isinstance(data, Mapping):
@@ -97,7 +99,7 @@ def owned(data: Any) -> Any:
     if type(data) in (list, tuple):
         return type(data)(map(owned, data))
     with suppress(Exception):  # a connection or a lock is no data
-        return data if np.isscalar(data) or callable(data) else copy.deepcopy(data)
+        return copy.deepcopy(data)
     return data
 
 

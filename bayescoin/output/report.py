@@ -74,7 +74,7 @@ def _verdict(view: View) -> str:
         return "The prior and the data disagree, and the answer depends on the prior."
     if view.mle.status != "ok" or view.map.status != "ok":
         return "A point estimate needs care."
-    if any(x.code == "prior_pull" and x.parameter for x in view.findings):
+    if any(x.code in ("prior_pull", "point_prior") and x.parameter for x in view.findings):
         return "The prior makes a difference to the estimates."
     if "map_fair" not in codes:
         return "The MAP alone does not sum up the posterior."

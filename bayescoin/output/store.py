@@ -13,6 +13,7 @@ from bayescoin.errors import InputError
 from bayescoin.output.atomic import replacing
 
 FORMAT, GROUP = 2, "bayescoin"
+SEAL = b"bayescoin sha256"  # then that of all the bytes before it. HDF5 reads no further than those
 
 
 def _digest(groups: dict[str, xr.Dataset]) -> str:
@@ -62,7 +63,7 @@ def write(
     except ValueError as error:
         raise InputError(f"A name or a label cannot be saved in netCDF: {error}.") from None
     with replacing(path) as draft:
-        draft.write_bytes(content)
+        draft.write_bytes(b"".join([content, SEAL, hashlib.sha256(content).digest()]))
 
 
 def _from_version_1(
@@ -77,6 +78,12 @@ def _from_version_1(
     if "maxdepth_reached" in groups.get("sample_stats", ()):
         stats = groups["sample_stats"]
         groups["sample_stats"] = stats.rename(maxdepth_reached="reached_max_treedepth")
+
+
+def _seal_is_broken(file: Path) -> bool:
+    """Looked at first, because HDF5 can hang on a changed byte. A file rewritten has no seal."""
+    content, end = memoryview(file.read_bytes()), -len(SEAL) - 32
+    return content[end:-32] == SEAL and hashlib.sha256(content[:end]).digest() != content[-32:]
 
 
 def _labels_agree(groups: dict[str, xr.Dataset], record: dict[str, Any]) -> bool:
@@ -95,6 +102,9 @@ def read(
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"There is no file {os.fspath(path)!r}.")
+    damaged = InputError(f"{file.name} is damaged: its contents do not match their checksum.")
+    if _seal_is_broken(file):
+        raise damaged
     try:
         with xr.open_datatree(file, engine="h5netcdf") as lazy:
             version = lazy.attrs.get("bayescoin_format")
@@ -111,7 +121,6 @@ def read(
             " Upgrade bayescoin."
         )
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
-    damaged = InputError(f"{file.name} is damaged: its contents do not match their checksum.")
     try:
         digest = (_digest_of_version_1 if version == 1 else _digest)(groups)
     except (TypeError, ValueError):

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bayescoin.analysis.conjugate import Exact
-from bayescoin.analysis.findings import Finding
+from bayescoin.analysis.finding import Finding
 from bayescoin.engine.estimate import Estimate, Verdict
 from bayescoin.engine.posterior import Posterior
 from bayescoin.engine.sampler import Settings
