@@ -1,5 +1,6 @@
 """Text files and workbooks: rows of cells under a header. No row is lost or merged in silence."""
 
+import codecs
 import csv
 import io
 import math
@@ -153,8 +154,10 @@ class Cells(files.File):
 class Text(Cells):
     def _lines(self) -> io.TextIOWrapper:
         stream = pyarrow.input_stream(str(self.path), compression="detect")
-        encoding = {None: "utf-8-sig", "utf-8": "utf-8-sig"}.get(self.how.encoding)
-        return io.TextIOWrapper(stream, encoding or self.how.encoding, newline="")
+        encoding = codecs.lookup(self.how.encoding or "utf-8").name
+        return io.TextIOWrapper(
+            stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline=""
+        )
 
     def _tops(self, wanted: Sequence[str]) -> dict[str, headers.Top]:
         skip = self.how.skip or 0
@@ -178,7 +181,8 @@ class Text(Cells):
                 if len(starts) != len(rows) + 1 or min(map(len, rows), default=width) < width:
                     starts = self._starts(first, rows)
                 if broken:
-                    self._refuse(starts[len(rows)], "opens a quote that does not end with its cell")
+                    cause = "has a quote that does not enclose its whole cell, or a huge cell"
+                    self._refuse(starts[len(rows)], f'{cause}. Write a quote in text as ""')
                 if not rows:
                     return
                 yield starts[:-1], rows
@@ -188,14 +192,23 @@ class Text(Cells):
         starts, separator, width = [first], self.header.source, len(self.names)
         for row in rows:
             lines = re.split("\r\n|\r|\n", separator.join(row))
-            whole = sum(bool(line.strip()) and line.count(separator) >= width - 1 for line in lines)
-            if len(lines) > 1 and (whole > 1 or width == 1):
+            if any(_could_be_a_row(line, lines[0], separator, width) for line in lines[1:]):
                 self._refuse(starts[-1], "has a stray quote that joins it to the next line")
             joined = separator == " " or any(separator in cell for cell in row)
             if len(row) < width and joined and headers.trimmed(row):
                 self._refuse(starts[-1], "has too few values, or a stray quote that joins two")
             starts.append(starts[-1] + len(lines))
         return starts
+
+
+def _could_be_a_row(line: str, above: str, separator: str, width: int) -> bool:
+    """Whether two lines of one record each have cells enough, with a number in the same place."""
+    ours, theirs = (
+        {k for k, cell in enumerate(x.split(separator)) if re.match(r"\W*\d", cell)}
+        for x in (line, above)
+    )
+    whole = bool(line.strip()) and min(x.count(separator) for x in (line, above)) >= width - 1
+    return width == 1 or (whole and (bool(ours & theirs) or not theirs))
 
 
 class Workbook(Cells):

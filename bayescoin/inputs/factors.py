@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayescoin.errors import InputError, hushed
 from bayescoin.inputs import tables
-from bayescoin.inputs.encoding import Encoding, codes, labels, of_column
+from bayescoin.inputs.encoding import Encoding, codes, labels, of_column, ordered
 from bayescoin.inputs.expressions import BASES, FITTED, Call, Column, Node, walk
 
 
@@ -77,7 +77,9 @@ class Evaluator:
     def _levels(self, key: str, values: pd.Series, given: Any) -> pd.Series:
         if self.learning:
             found = of_column(key, values)
-            self.encoding.levels[key] = found.levels[key] if given is None else list(given)
+            computed = values.name not in self.table  # then 2.0 stays 2.0, as formulaic names it
+            levels = ordered(values.unique()) if computed else found.levels[key]
+            self.encoding.levels[key] = levels if given is None else list(given)
             self.encoding.orders.update(found.orders if given is None else {key: list(given)})
             return pd.Series()
         levels = self.encoding.levels[key]

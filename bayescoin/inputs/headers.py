@@ -1,6 +1,7 @@
 """Where a file's table begins: the first row that holds the wanted columns."""
 
 import csv
+import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -9,10 +10,21 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bayescoin.inputs import numerals, tables
+from bayescoin.inputs import numerals
+from bayescoin.inputs.spelling import MISSING
 
 NO_SEPARATOR = "\x1f"  # for a file of one column, whose numbers may hold commas and spaces
 SEPARATORS = ("\t", ";", "|", ",", NO_SEPARATOR, " ")  # the likelier to be a separator, the earlier
+_COINS = (
+    "h t",
+    "heads tails",
+    "head tail",
+    "y n",
+    "yes no",
+    "t f",
+    "true false",
+    "success failure",
+)
 
 Top = list[tuple[int, list[str]]]  # the first rows that are not empty, each with its last line
 
@@ -36,6 +48,8 @@ def trimmed(row: Sequence[Any]) -> list[str]:
 
 
 def split(lines: list[str], separator: str, skipped: int) -> Top:
+    if separator == " ":  # as NumPy writes a header
+        lines = [line.removeprefix("# ") for line in lines]
     top, reader = [], csv.reader(lines, delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):  # the strict reading will name it
         for row in filter(None, map(trimmed, reader)):
@@ -54,13 +68,15 @@ def holding(tops: Mapping[str, Top], wanted: Collection[str]) -> Header | None:
     ]
     found = [x for x in found if x.source != " " or _spaced(tops[" "], x)]
     alone = [x for x in found if x.source == NO_SEPARATOR]
-    found = [x for x in found if sum(map(bool, x.names)) > 1] or alone or found
+    found = [x for x in found if _filled(x.names) > 1] or alone or found
     return min(found, key=lambda x: (x.source == " ", x.line), default=None)
 
 
 def first(tops: Mapping[str, Top], wanted: Collection[str]) -> Header | None:
     """The first row, cut so that it holds the wanted names, and else into the most cells."""
     rows = [Header(source, *top[0]) for source, top in tops.items() if top]
+    if any(_numbers(x.names).all() for x in rows):
+        return by_shape(tops)
     fitting = [x for x in rows if set(map(key, wanted)) <= set(map(key, x.names))] or rows
     cut = [x for x in fitting if x.source != " "] or fitting
     return max(cut, key=lambda x: (len(x.names), x.source == NO_SEPARATOR), default=None)
@@ -71,6 +87,10 @@ def _spaced(top: Top, header: Header) -> bool:
     below = [row for line, row in top if line > header.line]
     quoted = header.line == top[0][0] and any(" " in cell or '"' in cell for cell in top[-1][1])
     return bool(below) and (quoted or mode(map(len, below)) == len(header.names))
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
 
 
 def _numbers(cells: Sequence[str]) -> pd.Series:
@@ -85,21 +105,30 @@ def by_shape(tops: Mapping[str, Top]) -> Header | None:
         if source == " " and top:  # words and thousands hold spaces too
             last = top[-1][1]
             width *= _numbers(last).sum() > 1 and not _numbers([" ".join(last)]).any()
-        if sum(map(bool, row)) > 1 and width > 1 and not _numbers([x for x in row if x]).all():
+        several = width > 1 and max(_filled(x) for _, x in top) > 1
+        if several and not _numbers([x for x in row if x]).all():
             return Header(source, line, row)
-    source = NO_SEPARATOR if NO_SEPARATOR in tops else next(iter(tops))
-    return _of_one_column(source, tops[source])
+    # A separator may only pad one column. With none, a comma is a decimal mark.
+    padded = (k for k, top in tops.items() if top and all(_filled(row) == 1 for _, row in top))
+    source = next((k for k in padded if tops[k] != tops.get(NO_SEPARATOR)), NO_SEPARATOR)
+    return _of_one_column(source, tops.get(source, []))
 
 
 def _of_one_column(source: str, top: Top) -> Header | None:
-    """The last word before the values, or the first of a list of words. Values need no name."""
-    if not top or sum(map(bool, top[-1][1])) > 1:
+    """The first row, unless it is a value or plainly a title. Values need no name."""
+    if not top:
         return None
     text = pd.Series([row[-1] for _, row in top], dtype="str")
-    outcomes = text.str.lower().isin([*tables.OUTCOMES, "t"]) & text.duplicated(keep=False)
-    words = int((~(numerals.is_number(text) | outcomes).cummax()).sum())
-    if words:
-        return Header(source, *top[words - 1 if words < len(top) else 0])
-    if text.str.contains("[,;|\t]").any():
-        return None
-    return Header(source, top[0][0] - 1, [*[""] * (len(top[-1][1]) - 1), "value"])
+    sides = [text.str.lower().isin(pair.split()) for pair in _COINS]
+    values = max([numerals.is_number(text), *sides], key=sum) | text.isin(MISSING)
+    if values.all():
+        nameless = Header(source, top[0][0] - 1, [*[""] * (len(top[-1][1]) - 1), "value"])
+        return None if text.str.contains(",").any() else nameless
+    at = 0
+    while at + 2 < len(top) and not (values[at + 1] or re.match(r"\W*\d", text[at + 1])):
+        # Above words, which could be data, a title must both be a phrase and stand apart.
+        signs = (" " in text[at]) + (top[at + 1][0] > top[at][0] + 1)
+        if signs < (1 if values.mean() >= 0.5 else 2):
+            break
+        at += 1
+    return None if numerals.is_number(text)[at] else Header(source, *top[at])

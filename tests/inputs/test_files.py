@@ -240,3 +240,37 @@ def test_a_round_trip_gives_the_same_numbers_or_names_the_line(tmp_path, seed):
         assert re.search(r"line \d", str(error)) and (strays or "--decimal" in str(error))
     else:
         assert found.to_numpy().tolist() == table[wanted].to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("flip/H/T/T/T", 4),
+        ("H/T/T/T", 4),
+        ("yes/no/no", 3),
+        ("y/0/1/1", 3),
+        ("heads/H/H/H", 3),
+        ("base/A/C/G/T/A/T/G", 7),
+        ("playing card/J/Q/K/A/2/3/K/10", 8),
+        ("unit price/$10/$12/20/30/40", 5),
+        ("conc/<0.5/ND/1.5/2.5/3.5", 5),
+        ("Speeds in May/speed/4.5/5/6", 3),
+        ("Throws of a die//face/a/b/a", 3),
+        (",x/0,1.5/1,2.5/2,4", 3),
+        ("x,/1.5,/2.5,/4,", 3),
+        ("NA/1.5/2.5", 3),
+    ],
+)
+def test_one_column_loses_no_row_to_its_header(tmp_path, content, rows):
+    assert read(tmp_path, content.replace("/", "\n"), []).shape == (rows, 1)
+
+
+def test_a_first_value_is_never_taken_for_a_name(tmp_path):
+    assert read(tmp_path, "Title\n1.5\n2.5\n", [], skip=1).size == 2
+    assert read(tmp_path, "\ufeff1.5\n2.5\n", [], encoding="UTF8").size == 2
+
+
+def test_numpy_s_header_and_an_address_of_two_lines(tmp_path):
+    assert values(tmp_path, "# x y\n1 2\n3 4\n", ["x", "y"]) == [[1, 2], [3, 4]]
+    content = 'x,y,home\n1,2,"1 Main St\nSpringfield, IL, 62701"\n'
+    assert values(tmp_path, content, ["x", "y"]) == [[1, 2]]
