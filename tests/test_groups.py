@@ -148,7 +148,9 @@ def test_a_cluster_gives_the_same_even_if_a_worker_stops():
         watcher = threading.Thread(target=stop_a_busy_worker)
         watcher.start()
         try:
-            pd.testing.assert_frame_equal(MODEL.fit_groups(data, "shop", seed=1), table)
+            shared = MODEL.fit_groups(data, "shop", seed=1)
+            assert list(shared["error"].dropna()) == []
+            pd.testing.assert_frame_equal(shared, table)
         finally:
             done.set()
             watcher.join()

@@ -204,7 +204,7 @@ class Text(Cells):
 def _could_be_a_row(line: str, above: str, separator: str, width: int) -> bool:
     """Whether two lines of one record each have cells enough, with a number in the same place."""
     ours, theirs = (
-        {k for k, cell in enumerate(x.split(separator)) if re.match(r"\W*\d", cell)}
+        {k for k, cell in enumerate(x.split(separator)) if re.fullmatch(r"\W*\d[\W\deE]*", cell)}
         for x in (line, above)
     )
     whole = bool(line.strip()) and min(x.count(separator) for x in (line, above)) >= width - 1

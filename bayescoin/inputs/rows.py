@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -32,6 +33,11 @@ class Rows:
         return cls(
             arrays, np.concatenate([x.weights for x in pieces]), sum(x.constant for x in pieces)
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Dask sends arrays as views at any address, and compiled code needs them aligned.
+        arrays = {name: np.array(x) for name, x in state["arrays"].items()}
+        vars(self).update(state, arrays=arrays, weights=np.array(state["weights"]))
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]
