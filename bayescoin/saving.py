@@ -135,6 +135,8 @@ def save(path: str | os.PathLike, fit: View, idata: Any, stored: Any) -> None:
 def _declared(
     record: dict[str, Any], arrays: dict[str, np.ndarray], heading: Heading, model: Any
 ) -> Declared | None:
+    from pyarrow.parquet import ParquetFile
+
     if model is None and (kind := _built_in(record["class"] or "")):
         model = kind(**record["arguments"])
         model.priors = {
@@ -153,7 +155,10 @@ def _declared(
         )
         for x in record["defaults"]
     ]
-    table = pd.read_parquet(io.BytesIO(arrays["table"].tobytes())) if "table" in arrays else None
+    table = None
+    if "table" in arrays:  # Arrow's threads may outlive a short script, and abort it on its way out
+        file = ParquetFile(io.BytesIO(arrays["table"].tobytes()), pre_buffer=False)
+        table = file.read(use_threads=False).to_pandas(use_threads=False)
     rows = Rows(
         {name: arrays[f"rows_{name}"] for name in record["arrays"]},
         arrays["weights"],
