@@ -22,6 +22,7 @@ def library(name: str) -> Any:
 
 def array_stats() -> Any:
     """ArviZ's statistics on plain arrays."""
+    library("arviz_base")  # first, because its import inspects the whole stack of imports above it
     return library("arviz_stats.base").array_stats
 
 

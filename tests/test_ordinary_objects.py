@@ -116,7 +116,7 @@ def test_silencing_a_library_loses_no_filter_and_no_other_thread_s_warning():
 def test_the_imports_and_the_dependencies_are_the_same():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     declared = {re.match(r"[\w-]+", x)[0] for x in project["dependencies"]}
-    imported = {"nutpie"}  # its compiled module is loaded by its path
+    imported = {"nutpie", "arviz_base"}  # which startup.py loads by their names
     for path in [*ROOT.glob("bayescoin/**/*.py"), *ROOT.glob("models/*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
