@@ -40,7 +40,7 @@ def jumps(density: Density, u: np.ndarray, frame: np.ndarray) -> np.ndarray | No
     ways = rng.normal(size=(20 * count, count))
     for _ in range(20 * count):
         values, more = density(u + 1e-8 * ways @ frame.T)
-        if not np.isfinite(values).all():
+        if not (np.isfinite(values).all() and np.isfinite(more @ frame).all()):
             return None
         slopes = np.vstack([slopes, more @ frame])
         weights = nnls(

@@ -112,6 +112,10 @@ def _run(
     diagnostics = diagnose(values)
     rarest = land.modes.shares[-1] * settings.chains * settings.draws if land.modes else 0
     covered = bool(mixed and rarest >= FEWEST_IN_MODE)
+    # Picking draws at random hides how badly a run mixed, so each must pass the checks itself.
+    covered = covered and not any(
+        Posterior(run.inputs, run.inputs, run.stats, diagnose(run.inputs)).faults for run in runs
+    )
     return Posterior(values, chains.inputs, chains.stats, diagnostics, [], land.modes, covered)
 
 
