@@ -191,3 +191,16 @@ def test_no_flipped_bit_goes_unnoticed_and_a_rewritten_file_is_still_checked(sav
 def test_another_formula_is_not_the_saved_model(saved):
     with pytest.raises(bc.InputError, match="differ"):
         bc.load(saved, model=bc.LinearRegression("y ~ x + I(x**2)", sigma=1))
+
+
+def test_version_2_s_files_open_whole(tolerant):
+    line = bc.load(FIXTURES / "format-2.nc")
+    assert list(line.mle.values[:3]) == digits([3.25, 4, 0.5])
+    assert line.predict({"g": ["b"], "x": [3]})["mle"].item() == digits(7.5)
+    assert line.idata["posterior"]["beta"].shape == (2, 20, 4)
+    later = line.update({"g": ["b"], "x": [3], "y": [7.5]})
+    assert list(later.mle.values[:3]) == digits([3.25, 4, 0.5])
+    assert str(later).splitlines()[1:6] == str(line).splitlines()[1:6]  # the priors
+    pooled = bc.load(FIXTURES / "format-2-pooled.nc")
+    assert list(pooled.details["raw"]) == [0.05, 0.45, 0.2, 0.75]
+    assert list(pooled.predict()["map"]) == digits(list(20 * pooled.map.values[2:]), 6)
