@@ -1,3 +1,3 @@
-from bayescoin.cli import run
+from bayescoin.cli.options import run
 
 run()

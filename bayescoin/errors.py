@@ -4,7 +4,7 @@ import difflib
 import re
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -60,19 +60,32 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
+
+
 def unknown(kind: str, name: object, valid: Iterable[object], most: int = 40) -> InputError:
     """The error for a name that is not one of the valid ones."""
     choices = {str(choice).lower(): str(choice) for choice in valid}
     close = difflib.get_close_matches(str(name).lower(), choices, n=1)
     hint = f" Did you mean {choices[close[0]]!r}?" if close else ""
-    return InputError(
-        f"Unknown {kind} {name!r}.{hint} Choose from: {listed(choices.values(), most) or 'none'}."
-    )
+    others = listed(choices.values(), most) or "none"
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {others}.")
 
 
-def check_probability(prob: float) -> None:
+def check_known(kind: str, names: Iterable[object], valid: Collection[Any]) -> None:
+    for name in names:
+        if name not in valid:
+            raise unknown(kind, name, valid)
+
+
+def check_probability(prob: float, name: str = "prob", example: float = 0.95) -> None:
     if not (isinstance(prob, float) and 0 < prob < 1):
-        raise InputError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
+        raise InputError(f"{name} must lie between 0 and 1, such as {example}, not {prob!r}.")
 
 
 def check_count(name: str, value: object, least: int) -> None:

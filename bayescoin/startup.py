@@ -6,6 +6,39 @@ import sys
 from importlib import import_module, machinery, util
 from typing import Any
 
+# The module of each public name.
+MODELS = {
+    "Coin": "models.coin",
+    "Dice": "models.dice",
+    "GaussianMean": "models.gaussian_mean",
+    "GaussianMixture": "models.gaussian_mixture",
+    "LinearRegression": "models.linear_regression",
+    "LogisticRegression": "models.logistic_regression",
+    "PoissonRegression": "models.poisson_regression",
+    "PooledCoins": "models.pooled_coins",
+    "PooledMeans": "models.pooled_means",
+    "Univariate": "models.univariate",
+}
+HOMES = MODELS | {
+    "Model": "model",
+    "from_pymc": "model",
+    "Fit": "fit",
+    "compare_models": "fit",
+    "load": "loading",
+    "Estimate": "analysis.result",
+    "Finding": "analysis.pipeline",
+    "bayes_rule": "analysis.bayes_rule",
+    "density": "analysis.nonparametric",
+    "InputError": "errors",
+    "BayescoinWarning": "errors",
+}
+
+
+def public(name: str) -> Any:
+    if name not in HOMES:
+        raise AttributeError(f"module 'bayescoin' has no attribute {name!r}")
+    return getattr(library(f"bayescoin.{HOMES[name]}"), name)
+
 
 @functools.cache
 def library(name: str) -> Any:

@@ -58,7 +58,7 @@ def statsmodels():
 
 
 def parquet(path):
-    from bayescoin.cli import app
+    from bayescoin.cli.options import app
 
     app(["regression", path, "--formula", FORMULA, "--seed", "0"], standalone_mode=False)
 

@@ -47,7 +47,7 @@ def assert_moments(fit, label, mean, sd=None, their_error=0.0):
     row = fit.compare().loc[label]
     assert abs(row["mean"] - mean) < 4 * np.hypot(row["mcse_mean"], their_error)
     if sd is not None:
-        draws = fit._posterior.values[..., fit.map.values.index.get_loc(label)]
+        draws = fit._result.posterior.values[..., fit.map.values.index.get_loc(label)]
         assert abs(row["sd"] - sd) < 4 * np.hypot(array_stats.mcse(draws, method="sd"), their_error)
 
 

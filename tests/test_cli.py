@@ -9,7 +9,7 @@ import pytest
 from helpers import digits, regression_data
 
 import bayescoin as bc
-from bayescoin import cli
+from bayescoin.cli import options as cli
 
 DATA = regression_data(120).assign(peaks=lambda x: x.y + 8 * x.hit, shop=["=1+1", "007"] * 60)
 SCRIPT = """
@@ -135,7 +135,7 @@ def test_bad_input_is_one_line(run, line, words):
 
 def test_importing_and_asking_for_help_load_nothing_heavy():
     code = (
-        "import sys, bayescoin, bayescoin.cli; print({'numpy', 'pandas', 'pymc'} &"
+        "import sys, bayescoin, bayescoin.cli.options; print({'numpy', 'pandas', 'pymc'} &"
         " set(sys.modules))"
     )
     assert (

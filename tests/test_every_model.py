@@ -8,8 +8,8 @@ import pytest
 from helpers import digits, regression_data
 
 import bayescoin as bc
+from bayescoin.charts.kinds import KINDS
 from bayescoin.model import Parameter
-from bayescoin.output.plots import KINDS
 
 DATA = regression_data(80).assign(site=np.arange(80) % 8, half=np.arange(80) // 40)
 DATA["level"] = DATA.y + 2.0 * np.sin(DATA.site)
@@ -98,9 +98,10 @@ def test_every_verb(model, declined, tmp_path):
     sized = isinstance(
         model, bc.Coin | bc.GaussianMean | bc.Dice | bc.Univariate | bc.GaussianMixture | Weibull
     )
-    assert (
-        model.simulate(table["map"], 80 if sized else DATA, repeats=3, seed=1)["rmse"].notna().any()
+    scores = model.simulate(table["map"], 80 if sized else DATA, repeats=3, seed=1).xs(
+        "map", level=1
     )
+    assert (scores["undefined"] == 0).all() and (scores["rmse"] < 5 * table["sd"]).all()
 
     tree = fit.to_arviz("log_likelihood", "log_prior", "prior", "posterior_predictive")
     assert "log_likelihood" not in fit.idata and tree["posterior_predictive"]["y"].shape == (
@@ -113,16 +114,15 @@ def test_every_verb(model, declined, tmp_path):
         np.isfinite(x).all()
         for x in az.psense(tree, group="likelihood" if flat else "prior").data_vars.values()
     )
-    assert isinstance(model.to_pymc(DATA), pm.Model) and isinstance(
-        model.to_pymc(DATA, flat=True), pm.Model
-    )
+    declared = {x.name for x in model.to_pymc(DATA, flat=True).unobserved_RVs}
+    assert declared >= set(tree["prior"].data_vars)
 
     verbs = {
         "evidence": lambda: fit.evidence().log,
         "predict": lambda: fit.predict(DATA[:3]).sum().sum(),
     }
     verbs |= {
-        kind: lambda kind=kind: len(fit.plot(kind).axes)
+        kind: lambda kind=kind: all(axes.has_data() for axes in fit.plot(kind).axes)
         for kind in KINDS
         if kind != "learning_curve" or label == "theta"
     }
@@ -131,10 +131,10 @@ def test_every_verb(model, declined, tmp_path):
             with pytest.raises(bc.InputError):
                 verb()
         else:
-            assert np.isfinite(verb()), name
+            assert np.isfinite(found := verb()) and found != 0, name
 
     fit.save(tmp_path / "fit.nc")
-    code = {"model": model, "data": DATA} if type(model).__name__ in ("FromPyMC", "Weibull") else {}
+    code = {"model": model, "data": DATA} if type(model).__name__ in ("OwnModel", "Weibull") else {}
     loaded = bc.load(tmp_path / "fit.nc", **code)
     assert loaded.compare().equals(table) and str(loaded) == str(fit)
     assert loaded.update(DATA[:9]).compare().equals(fit.update(DATA[:9]).compare())
@@ -145,7 +145,6 @@ def test_every_verb(model, declined, tmp_path):
 @pytest.mark.parametrize(
     "model",
     [
-        bc.LinearRegression("y ~ x + g"),
         bc.Coin("hit", priors={"theta": "Normal(0, 0.3)"}),
         bc.from_pymc(own),
     ],

@@ -12,7 +12,7 @@ import xarray as xr
 from helpers import FLAT, LINE, coin, digits, own
 
 import bayescoin as bc
-from bayescoin.output import store
+from bayescoin.storage import netcdf as store
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -1,1 +1,1 @@
-"""Numbers from a fit: the comparison, findings, evidence, decisions and tests."""
+"""From a problem to its results, and the questions that those answer."""

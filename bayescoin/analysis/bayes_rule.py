@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayescoin.errors import InputError, listed, unknown
+from bayescoin.errors import InputError, check_known, listed
 
 
 class Update(NamedTuple):
@@ -26,14 +26,13 @@ def _checked(what: str, values: Any) -> np.ndarray:
     try:
         array = np.array(values, dtype=float)
     except (TypeError, ValueError):
-        raise InputError(
-            f"The {what} must be numbers, as many for one hypothesis as for another."
-        ) from None
+        raise InputError(f"The {what} must be numbers, as many for one as for another.") from None
     if (bad := ~((array >= 0) & np.isfinite(array))).any():
         raise InputError(f"The {what} holds {array[bad][0]}; it must be finite and not negative.")
     return array
 
 
+@np.errstate(divide="ignore", over="ignore")
 def bayes_rule(prior: Mapping[Any, float], likelihood: Any) -> Update:
     """The posterior of each hypothesis, and the total probability of what was seen.
 
@@ -41,9 +40,7 @@ def bayes_rule(prior: Mapping[Any, float], likelihood: Any) -> Update:
     independent observations, give a list of such mappings, or a list for each hypothesis.
     """
     if not hasattr(prior, "keys") or not len(prior):
-        raise InputError(
-            "The prior maps each hypothesis to its probability, as in {'fair': 0.9, 'bent': 0.1}."
-        )
+        raise InputError("The prior maps hypotheses to probabilities: {'fair': 0.9, 'bent': 0.1}.")
     names = list(prior.keys())
     before = _checked("prior", [prior[name] for name in names])
     if abs(before.sum() - 1) > 1e-6:
@@ -52,34 +49,19 @@ def bayes_rule(prior: Mapping[Any, float], likelihood: Any) -> Update:
     for seen in [likelihood] if hasattr(likelihood, "keys") else likelihood:
         if not hasattr(seen, "keys"):
             raise InputError(f"The likelihood maps each of {listed(names)} to a probability.")
-        for name in seen.keys():  # noqa: SIM118 (a Series iterates over its values)
-            if name not in names:
-                raise unknown("hypothesis", name, names)
-        if absent := [name for name in names if name not in seen]:
+        check_known("hypothesis", seen.keys(), names)
+        if absent := listed(name for name in names if name not in seen):
             raise InputError(
-                f"The likelihood says nothing of {listed(absent)}. Give it for every hypothesis."
+                f"The likelihood says nothing of {absent}. Give it for every hypothesis."
             )
-        with np.errstate(divide="ignore"):
-            logs += (
-                np.log(_checked("likelihood", [seen[name] for name in names]))
-                .reshape(len(names), -1)
-                .sum(axis=1)
-            )
-    with np.errstate(divide="ignore", over="ignore"):
-        joint = logs + np.log(before)
-        log_total = float(np.logaddexp.reduce(joint))
-        if log_total == -np.inf:
-            raise InputError(
-                "The observations are impossible under every hypothesis that the prior allows."
-            )
-        columns = {
-            "prior": before,
-            "likelihood": np.exp(logs),
-            "log_likelihood": logs,
-            "posterior": np.exp(joint - log_total),
-        }
-        return Update(
-            pd.DataFrame(columns, pd.Index(names, name="hypothesis")),
-            float(np.exp(log_total)),
-            log_total,
+        each = _checked("likelihood", [seen[name] for name in names])
+        logs += np.log(each).reshape(len(names), -1).sum(axis=1)
+    joint = logs + np.log(before)
+    if (log_total := float(np.logaddexp.reduce(joint))) == -np.inf:
+        raise InputError(
+            "The observations are impossible under every hypothesis that the prior allows."
         )
+    table = pd.DataFrame({"prior": before}, pd.Index(names, name="hypothesis"))
+    table["likelihood"], table["log_likelihood"] = np.exp(logs), logs
+    table["posterior"] = np.exp(joint - log_total)
+    return Update(table, float(np.exp(log_total)), log_total)

@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import expit, gammaln, logsumexp
+from scipy.special import expit, logsumexp
 
-from bayescoin.analysis.conjugate import Exact
-from bayescoin.engine.density import Density
-from bayescoin.engine.estimate import Verdict
-from bayescoin.engine.explore import distinct, explore
-from bayescoin.engine.geometry import Survey, survey
-from bayescoin.engine.newton import scales
-from bayescoin.engine.optimum import optimise
-from bayescoin.engine.posterior import Posterior
-from bayescoin.engine.sampler import Settings, sample
-from bayescoin.engine.target import Target
-from bayescoin.errors import InputError
+from bayescoin.analysis.result import Result
+from bayescoin.compile.target import Target
+from bayescoin.errors import InputError, listed
+from bayescoin.optimise.curvature import scales
+from bayescoin.optimise.density import Density
+from bayescoin.optimise.explore import distinct, explore
+from bayescoin.optimise.local import optimise
+from bayescoin.optimise.maximum import Maximum
+from bayescoin.problem.base import Problem
+from bayescoin.problem.closed_forms import Exact
+from bayescoin.sample.geometry import NoPosterior, survey
+from bayescoin.sample.nuts import Settings, sample
 from bayescoin.startup import array_stats
 
 
@@ -36,13 +37,11 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
     free, half = np.flatnonzero(density.free), inputs.shape[1] // 2
     u = density.located(inputs)
     if not len(free):
-        return Evidence(density.values(u[0, :1])[0] + density.constant, 0.0)
+        return Evidence(density.value(u[0, 0]) + density.constant, 0.0)
     fitting, kept = (x.reshape(-1, density.size) for x in (u[:, :half], u[:, half:]))
     if len(fitting) < 4 * len(free):
-        raise InputError(
-            f"Bridge sampling of {len(free):,} parameters needs at least {8 * len(free):,} draws in"
-            " all."
-        )
+        needed = f"at least {8 * len(free):,} draws in all"
+        raise InputError(f"Bridge sampling of {len(free):,} parameters needs {needed}.")
     centre = fitting.mean(axis=0)
     root = np.linalg.qr((fitting - centre)[:, free] / np.sqrt(len(fitting) - 1), mode="r")
     fresh = np.tile(centre, (2 * len(kept), 1))
@@ -61,23 +60,24 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
         if not abs(change) > 1e-10:
             break
     effective = min(float(array_stats().ess(below.reshape(len(u), -1), method="mean")), len(kept))
-    error = (
-        above.var() / above.mean() ** 2 / len(fresh) + below.var() / below.mean() ** 2 / effective
-    )
+    error = (above / above.mean()).var() / len(fresh) + (below / below.mean()).var() / effective
     return Evidence(float(total + density.constant), float(np.sqrt(error)))
 
 
-def integral(land: Survey, inputs: np.ndarray | None, settings: Settings) -> Evidence:
-    """The log integral of a surveyed density, from its chains if there are any yet.
+def integral(
+    target: Target, likelihood: float, inputs: Any, settings: Settings, mode: Maximum | None = None
+) -> Evidence:
+    """Of the posterior or the prior, from its chains' `inputs` if there are any yet.
 
     NaN if it is infinite, or has several modes whose masses are not known.
     """
-    if land.modes and land.modes.reliable:
-        return Evidence(land.modes.log_mass, land.modes.error)
-    if land.modes or land.improper:
+    try:
+        (geometry, *_), modes = survey(target, mode, likelihood)
+        if modes:
+            return Evidence(*(modes.log_mass, modes.error) if modes.reliable else (np.nan, np.nan))
+        inputs = sample(geometry, settings).inputs if inputs is None else inputs
+    except NoPosterior:
         return Evidence(np.nan, np.nan)
-    (geometry,) = land.geometries
-    inputs = sample(geometry, settings).inputs if inputs is None else inputs
     return bridge(geometry.density, inputs, settings.seed)
 
 
@@ -87,106 +87,88 @@ def prior_alone(target: Target) -> Target:
     return replace(target, support=support, latent=np.zeros_like(target.latent))
 
 
-def _closed(target: Target, mode: Verdict, exact: Exact) -> float:
+def _closed(target: Target, mode: Maximum, exact: Exact) -> float:
     """Prior × likelihood over the posterior's own density, at the posterior mean."""
-    density = Density(target)
-    if exact.family == "norm":
-        assert mode.found is not None
-        volume = mode.found.best.peak.log_volume
-        return mode.log_density + volume + len(mode.values) * np.log(2 * np.pi) / 2
-    mean = exact.marginal().mean()
-    if len(mean) == 1:
-        inputs, own = mean, exact.marginal(0).logpdf(mean[0])
-    else:
-        inputs = (np.log(mean) - np.log(mean).mean())[:-1]
-        own = (
-            gammaln(exact.first.sum())
-            - gammaln(exact.first).sum()
-            + (exact.first - 1) @ np.log(mean)
-        )
-    return density.values(density.unconstrain(inputs[None]))[0] + density.constant - own
+    from scipy import stats
+
+    if exact.family == "norm" and mode.peak:
+        return mode.log_density + mode.peak.log_volume + len(mode.values) * np.log(2 * np.pi) / 2
+    density, mean = Density(target), exact.marginal().mean()
+    shares = len(mean) > 1
+    own = stats.dirichlet.logpdf(mean, exact.first) if shares else exact.marginal(0).logpdf(*mean)
+    (inputs,) = target.program.inputs(target.values, [mean])
+    return density.value(density.unconstrain(inputs)) + density.constant - own
 
 
-def evidence(
-    problem: Any, mode: Verdict, posterior: Posterior, exact: Exact | None, settings: Settings
-) -> Evidence:
-    if problem.no_evidence:
-        raise InputError(
-            f"The evidence has no meaning here: {problem.no_evidence}. Give proper priors that "
-            "were chosen without the data, or compare by LOO."
-        )
-    target = problem.target
-    if exact:
-        return Evidence(float(_closed(target, mode, exact)), 0.0)
-    whole = integral(survey(target, mode.found), posterior.inputs, settings)
+def _why_meaningless(problem: Problem) -> str:
+    if names := listed(problem.improper):
+        return f"the prior on {names} is improper"
+    if names := listed(problem.scaled):
+        return f"the default prior on {names} is scaled to the data, which counts them twice"
+    names = listed(problem.roles.unmarked)
+    return names and f"the Potential {names} is not marked as prior or likelihood"
+
+
+def evidence(fit: Result) -> Evidence:
+    problem, mode, inputs = fit.problem, fit.maxima[1.0], fit.draws.inputs
+    if why := _why_meaningless(problem):
+        remedy = "Give proper priors that were chosen without the data, or compare by LOO."
+        raise InputError(f"The evidence has no meaning here: {why}. {remedy}")
+    if fit.exact:
+        return Evidence(float(_closed(problem.target, mode, fit.exact)), 0.0)
+    whole = integral(target := problem.target, 1.0, inputs, fit.settings, mode)
     if np.isnan(whole.log):
         raise InputError(
             "The evidence is not given: the posterior has several modes, and the mass of each could"
             " not be measured. Use priors or an ordering that leave one, or compare by LOO."
         )
-    mass = (
-        Evidence(target.log_mass(), 0.0)
-        if target.log_mass
-        else integral(survey(prior_alone(target), None, 0.0), None, settings)
-    )
+    # Ordering a prior, or adding a Potential to it, changes its total by an unknown factor.
+    ordered = any(t and t.name in ("ordered", "chain") for t in target.program.transforms.values())
+    if ordered or problem.roles.prior_terms:
+        mass = integral(prior_alone(target), 0.0, None, fit.settings)
+    else:
+        cuts = (prior.log_mass(x.lower, x.upper) for x in problem.parameters for prior in x.prior)
+        mass = Evidence(sum(cuts), 0.0)
     if np.isnan(mass.log):
-        raise InputError(
-            "The evidence has no meaning here: the prior is improper, or its total is not known."
-            " Give proper priors."
-        )
+        why = "the prior is improper, or its total is not known"
+        raise InputError(f"The evidence has no meaning here: {why}. Give proper priors.")
     return Evidence(whole.log - mass.log, float(np.hypot(whole.se, mass.se)))
 
 
-def log_marginal(
-    target: Target,
-    j: int,
-    value: float,
-    likelihood: float,
-    inputs: np.ndarray | None,
-    settings: Settings,
-) -> float:
-    """The log marginal density of coordinate j at a value, as a ratio of two integrals.
+def log_marginal(target: Target, j: int, value: float, inputs: Any, settings: Settings) -> float:
+    """Coordinate j's log density at a value: the posterior's, given its `inputs`; else the prior's.
 
-    Unlike a kernel estimate it stays right far from the draws (`inputs`, if there are any yet).
+    It is a ratio of two integrals, so unlike a kernel estimate it stays right far from the draws.
     """
-    support = target.support.copy()
-    support[:, j] = value
-    pinned = replace(target, support=support)
+    likelihood, alone = float(inputs is not None), np.arange(len(target.centre)) == j
+    pinned = replace(target, support=np.where(alone, value, target.support))
     whole = Density(target, 1.0, True, likelihood)
     u = whole.inside(target.centre if inputs is None else np.median(inputs, axis=(0, 1)))
-    if _independent(whole, u, j):
-        return Density(pinned, 1.0, True, likelihood).values(u[None])[0] - _quadrature(whole, u, j)
-    total = integral(survey(target, None, likelihood), inputs, settings)
-    return integral(survey(pinned, None, likelihood), None, settings).log - total.log
+    sizes = np.where(whole.log_scale, 1, 1 + np.abs(u))
+    move = sizes * np.random.default_rng(0).uniform(0.1, 0.3, len(u))
+    corners = whole.values(u + move * np.array([0 * alone, alone, ~alone, alone | True]))
+    if abs(corners @ [1, -1, -1, 1]) <= 1e-12 * (1 + np.abs(corners).max()):  # it is independent
+        return Density(pinned, 1.0, True, likelihood).value(u) - _quadrature(whole, u, alone)
+    total = integral(target, likelihood, inputs, settings)
+    return integral(pinned, likelihood, None, settings).log - total.log
 
 
-def _independent(density: Density, u: np.ndarray, j: int) -> bool:
-    move = np.random.default_rng(0).uniform(0.1, 0.3, len(u)) * np.where(
-        density.bent, 1, 1 + np.abs(u)
-    )
-    alone = move * (np.arange(len(u)) == j)
-    values = density.values(u + np.array([0 * move, alone, move - alone, move]))
-    return bool(abs(values @ [1, -1, -1, 1]) <= 1e-12 * (1 + np.abs(values).max()))
-
-
-def _quadrature(density: Density, u: np.ndarray, j: int) -> float:
+def _quadrature(density: Density, u: np.ndarray, alone: np.ndarray) -> float:
     """The log integral along one coordinate. NaN if its tails do not die away.
 
     Each peak gets a grid that is fine near it, and a point counts less where the others' are fine.
     """
-    target, alone = density.target, np.arange(density.size) == j
-    support = np.where(alone, target.support, density.constrain(u[None])[0][0])
-    line = Density(replace(target, support=support), 1.0, True, density.weights[0])
-    free, top = line.searched, optimise(line, u, line.searched)
-    if not top.regular:
+    support = np.where(alone, density.target.support, density.constrain(u)[0])
+    line = Density(replace(density.target, support=support), 1.0, True, density.likelihood)
+    if not (top := optimise(line, u)).isolated:
         return np.nan
-    others = [] if line.unimodal else explore(line, [top]).ends
-    peaks = distinct(line, [top, *(x for x in others if x.regular)])
-    centres = np.array([[x.u[j]] for x in peaks])
-    widths = np.array([scales(line, x.u, free)[j] for x in peaks])
+    others = [] if line.unimodal else explore([top])[0]
+    peaks = distinct([top, *(x for x in others if x.isolated)])
+    centres = np.array([x.u[alone] for x in peaks])
+    widths = np.array([scales(line, x.u, line.searched).sum(axis=0) for x in peaks])
     t, step = np.linspace(-24, 24, 9601, retstep=True)
     places = np.sort(centres + widths * np.sinh(t), axis=None)
-    places = places[np.abs(places - top.u[j]) < (700 if density.bent[j] else np.inf)]
+    places = places[np.abs(places - centres[0]) < (700 if line.log_scale[alone] else np.inf)]
     crowding = (1 / (step * np.hypot(widths, places - centres))).sum(axis=0)
     terms = density.values(np.where(alone, places[:, None], u)) - np.log(crowding)
     return float(logsumexp(terms)) if max(terms[0], terms[-1]) < terms.max() - 10 else np.nan

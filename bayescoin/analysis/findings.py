@@ -1,122 +1,62 @@
 """What a statistician would point out about a fit, in plain words."""
 
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
+from bayescoin.analysis import on_priors, on_shape
+from bayescoin.analysis.pipeline import COLUMNS, Finding, Solution, side_by_side, summary
+from bayescoin.errors import counted, listed
+from bayescoin.optimise.laplace import Marginal
 
-from bayescoin.analysis import comparison
-from bayescoin.analysis.conjugate import Exact
-from bayescoin.analysis.finding import Finding
-from bayescoin.analysis.on_priors import conflicts, overbearing, pulls
-from bayescoin.analysis.on_shape import gaps, mass_of_modes, rivals, sampling
-from bayescoin.engine.estimate import Verdict
-from bayescoin.engine.laplace import Marginal
-from bayescoin.engine.posterior import Posterior
-from bayescoin.errors import listed
-
-UNTRUSTWORTHY = {
-    "failed",
-    "several_optima",
-    "missed_mode",
-    "default_prior",
-    "improper_posterior",
-    "not_sampled",
-    "divergences",
-    "r_hat",
-    "low_ess",
-}
+UNTRUSTWORTHY = {"failed", "several_optima", "missed_mode", "default_prior", "improper_posterior"}
+UNTRUSTWORTHY |= {"not_sampled", "divergences", "r_hat", "low_ess"}
 
 
-def findings_of(
-    problem: Any,
-    dropped: int,
-    mle: Verdict,
-    mode: Verdict,
-    drawn: Posterior | tuple[str, str] | None,
-    exact: Exact | None = None,
-    brief: bool = False,
-) -> list[Finding]:
-    """`drawn` is the posterior, or the reason why there is none, or None where none was asked for.
+def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
+    """`brief` keeps to what is wrong, and leaves out what a table of the estimates shows."""
+    found = []
+    if not brief and (dropped := fit.problem.heading.dropped):
+        rows, were = counted(dropped, "row"), "were" if dropped > 1 else "was"
+        found.append(Finding("rows_dropped", None, f"{rows} with a missing value {were} dropped."))
+    checks = _statuses, on_shape.optima, _approximations, on_priors.conflicts, on_priors.too_narrow
+    found += [finding for check in checks for finding in check(fit)]
+    if not fit.posterior:
+        return [*found, fit.no_posterior] if fit.no_posterior else found
+    if not brief:
+        table = dict(zip(COLUMNS, side_by_side(fit.points, summary(fit.posterior)).T, strict=True))
+        found += on_priors.pulls(fit, table)
+        found += [] if fit.posterior.modes else on_shape.gaps(fit, table)
+    sampling = on_shape.sampling(fit.problem.labels, fit.posterior)
+    return found + [x for x in sampling if not (brief and x.code == "draws_ok")]
 
-    `brief` keeps to what is wrong, and leaves out what a table of the estimates shows.
-    """
-    labels, found = problem.labels, []
-    if dropped:
+
+def _statuses(fit: Solution) -> Iterator[Finding]:
+    same = (fit.mle.status, fit.mle.reason) == (fit.mode.status, fit.mode.reason)
+    for name, x in [("MLE and MAP", fit.mle)] if same else [("MLE", fit.mle), ("MAP", fit.mode)]:
+        if x.status != "ok":
+            yield Finding(x.status, x.culprit, f"{name}: {x.reason}")
+
+
+def _approximations(fit: Solution) -> Iterator[Finding]:
+    if not (peak := fit.mode.peak):
+        return
+    target = peak.density.target
+    ends = (end for x in (fit.mle, fit.mode) if x.status != "unbounded" for end in x.ends)
+    if target.spikes == "tails" and any(end.unbounded for end in ends):
         message = (
-            f"{dropped:,} row{'s' * (dropped > 1)} with a missing value"
-            f" {'were' if dropped > 1 else 'was'} dropped."
-        )
-        found.append(Finding("rows_dropped", None, message))
-    posterior = drawn if isinstance(drawn, Posterior) else None
-    found += [
-        *_statuses(labels, mle, mode),
-        *rivals(labels, mle, "likelihood"),
-        *(mass_of_modes(labels, posterior) or rivals(labels, mode, "posterior")),
-        *_approximations(labels, mle, mode),
-        *conflicts(labels, mle, mode),
-        *overbearing(problem, mle, mode, posterior),
-    ]
-    if isinstance(drawn, Posterior) and brief:
-        found += [x for x in sampling(labels, drawn) if x.code != "draws_ok"]
-    elif isinstance(drawn, Posterior):
-        points = np.transpose([mle.values, mle.se, mode.values, mode.se])
-        table = dict(
-            zip(
-                comparison.COLUMNS,
-                comparison.table(points, comparison.of_draws(drawn)).T,
-                strict=True,
-            )
-        )
-        found += [
-            *pulls(labels, table, exact),
-            *([] if drawn.modes else gaps(labels, table, mode)),
-            *sampling(labels, drawn),
-        ]
-    elif drawn:
-        found.append(Finding(drawn[0], None, drawn[1]))
-    return found
-
-
-def _statuses(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]:
-    same = (mle.status, mle.reason) == (mode.status, mode.reason)
-    for name, verdict in [("MLE and MAP", mle)] if same else [("MLE", mle), ("MAP", mode)]:
-        if verdict.status != "ok":
-            yield Finding(verdict.status, verdict.culprit, f"{name}: {verdict.reason}")
-
-
-def _approximations(labels: list[str], mle: Verdict, mode: Verdict) -> Iterator[Finding]:
-    found = mode.found
-    collapses = (
-        x for v in (mle, mode) if v.found and v.status != "unbounded" for x in v.found.tries
-    )
-    if found and found.density.target.spikes == "tails" and any(x.unbounded for x in collapses):
-        yield Finding(
-            "local_maximum",
-            None,
             "The estimates are the best local maxima. A Student t's likelihood also grows without"
-            " bound as it shrinks onto a single value and nu goes to zero.",
+            " bound as it shrinks onto a single value and nu goes to zero."
         )
-    if found and found.density.target.spikes == "mixture" and mode.status == "ok":
-        yield Finding(
-            "local_maximum",
-            None,
-            "The estimates are the best local maxima found with no collapsed component. A mixture's"
-            " likelihood can grow without bound as one component shrinks onto a single value.",
-        )
-    if found and isinstance(found.density, Marginal):
-        target = found.density.target
-        latent = [label for i, label in enumerate(labels) if target.is_latent(i)]
-        exact = found.density.exact(
-            found.best.behind if found.best.behind is not None else found.best.u
-        )
-        how = (
-            "exactly, as they are Gaussian"
-            if exact
-            else "by Laplace's approximation, so both are approximate"
-        )
+        yield Finding("local_maximum", None, message)
+    if target.spikes == "mixture" and fit.mode.status == "ok":
         message = (
-            f"The MLE and MAP integrate out {listed(latent, 4)} {how}. Those are listed at their"
-            " conditional modes."
+            "The estimates are the best local maxima found with no collapsed component. A mixture's"
+            " likelihood can grow without bound as one component shrinks onto a single value."
         )
-        yield Finding("latent" if exact else "laplace_approximation", None, message)
+        yield Finding("local_maximum", None, message)
+    if isinstance(peak.density, Marginal):
+        latent = listed((x for i, x in enumerate(target.labels) if target.is_latent(i)), 4)
+        code, how = "laplace_approximation", "by Laplace's approximation, so both are approximate"
+        if peak.density.exact(peak.u if peak.earlier is None else peak.earlier):
+            code, how = "latent", "exactly, as they are Gaussian"
+        listing = "Those are listed at their conditional modes."
+        yield Finding(code, None, f"The MLE and MAP integrate out {latent} {how}. {listing}")

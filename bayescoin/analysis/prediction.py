@@ -1,36 +1,30 @@
 """Predictions for new rows, a bounded number of rows at a time."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from bayescoin.engine import forward
-from bayescoin.engine.estimate import Verdict, witnesses
+from bayescoin.analysis.result import Result
+from bayescoin.compile import forward
 
 COLUMNS = ["mle", "map", "mean", "lower", "upper", "pred_sd", "pred_lower", "pred_upper"]
 CELLS = 4_000_000  # rows × draws in memory at once, in each thread
 MANY_ROWS, FEWEST_DRAWS = 20_000, 1000  # past so many distinct rows, the draws are thinned to this
 
 
-def predict(
-    problem: Any, new: Any, estimates: Sequence[Verdict], draws: np.ndarray, prob: float, seed: int
-) -> pd.DataFrame:
+def predict(fit: Result, new: Any, prob: float, draws: np.ndarray) -> pd.DataFrame:
+    problem, seed = fit.problem, fit.settings.seed
     index, place, models = problem.at(new, CELLS // len(draws))
     if place.max(initial=0) > MANY_ROWS and len(draws) >= 2 * FEWEST_DRAWS:
         draws = draws[:: len(draws) // FEWEST_DRAWS]
         index, place, models = problem.at(new, CELLS // len(draws))
     named = problem.variables(draws)
-    points = problem.variables(np.vstack([witnesses(verdict) for verdict in estimates]))
-    work = (
-        delayed(_summarise)(model, rows, points, named, prob, [seed, k])
-        for k, (model, rows) in enumerate(models)
-    )
-    threads = Parallel(
-        -1 if len(place) > MANY_ROWS else 1, require="sharedmem", pre_dispatch="n_jobs"
-    )
+    points = problem.variables(np.vstack([problem.witnesses(fit.maxima[x]) for x in (0.0, 1.0)]))
+    work = (delayed(_summarise)(*x, points, named, prob, [seed, k]) for k, x in enumerate(models))
+    cores = -1 if len(place) > MANY_ROWS else 1
+    threads = Parallel(cores, require="sharedmem", pre_dispatch="n_jobs")
     incomplete = np.full((1, len(COLUMNS)), np.nan)
     return pd.DataFrame(np.vstack([*threads(work), incomplete])[place], index, COLUMNS, copy=False)
 
@@ -49,9 +43,7 @@ def _ends(values: np.ndarray, prob: float, whole: bool = False) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def _summarise(
-    model: Any, rows: slice, points: dict, draws: dict, prob: float, seed: Any
-) -> np.ndarray:
+def _summarise(model: Any, rows: slice, points: dict, draws: dict, prob: float, seed: Any) -> Any:
     fresh = _by_row(forward.simulated(model, draws, seed), rows)
     spread = [fresh.std(axis=1, ddof=1), _ends(fresh, prob, "int" in model.observed_RVs[0].dtype)]
     if (means := forward.expected(model, draws)) and (at_points := forward.expected(model, points)):
@@ -65,10 +57,7 @@ def _summarise(
     centres = np.full((len(fresh), 5), np.nan)
     centres[:, 2] = fresh.mean(axis=1)
     for k in (0, 1):
-        repeated = {
-            name: np.repeat(x[2 * k : 2 * k + 1], fresh.shape[1], axis=0)
-            for name, x in points.items()
-        }
         if all(np.array_equal(x[2 * k], x[2 * k + 1]) for x in points.values()):
+            repeated = {name: x[[2 * k] * fresh.shape[1]] for name, x in points.items()}
             centres[:, k] = _by_row(forward.simulated(model, repeated, seed), rows).mean(axis=1)
     return np.column_stack([centres, *spread])

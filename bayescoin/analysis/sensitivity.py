@@ -6,62 +6,50 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayescoin.engine.density import Density
-from bayescoin.engine.estimate import Verdict
-from bayescoin.engine.posterior import Posterior
+from bayescoin.analysis.result import Result
 from bayescoin.errors import InputError, hushed
+from bayescoin.optimise.density import Density
 
 POWERS = (0.0, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
+MATTERS = 0.05  # Kallioinen and others' threshold for the power-scaling diagnostic
 
 
-def path(problem: Any, mle: Verdict, mode: Verdict, posterior: Posterior | None) -> pd.DataFrame:
-    if why := problem.obstacle or problem.target.no_mle:
+def path(fit: Result) -> pd.DataFrame:
+    problem, mode = fit.problem, fit.maxima[1.0]
+    if why := problem.obstacle or problem.roles.no_mle:
         raise InputError(why)
-    known = {0.0: mle, 1.0: mode}
-    rows = [(known.get(power) or problem.maximum(power, True, mode)).values for power in POWERS]
-    table = pd.DataFrame(
-        rows, pd.Index(POWERS, name="power"), pd.Index(problem.labels, name="parameter")
-    )
-    if posterior is not None:
-        table.attrs["psense"] = _power_scaling(problem, posterior)
+    modes = (fit.maxima[x] if x in (0, 1) else problem.maximum(x, True, mode) for x in POWERS)
+    table = pd.DataFrame([x.values for x in modes], pd.Index(POWERS, name="power"), fit.labels)
+    if fit.posterior:
+        table.attrs["psense"] = _power_scaling(fit)
     return table
 
 
-def _power_scaling(problem: Any, posterior: Posterior) -> dict[str, dict[str, Any]]:
+def _power_scaling(fit: Result) -> dict[str, dict[str, Any]]:
     """ArviZ's diagnostic, from totals that the compiled density gives without the original rows."""
     from arviz_stats import psense
 
-    target, shape = problem.target, posterior.values.shape[:2]
-    prior, likelihood = Density(target, 1.0, likelihood=0.0), Density(target, 0.0)
-    inputs = posterior.inputs.reshape(-1, prior.size)
-    moving = np.flatnonzero(np.ptp(posterior.flat[:, : len(target.sources)], axis=0) > 0)
+    target, posterior, found = fit.problem.target, fit.draws, []
+    moving = np.flatnonzero(np.ptp(posterior.flat[:, : len(target.labels)], axis=0) > 0)
     draws = posterior.values[..., moving]
-    draws = (draws - draws.mean(axis=(0, 1))) / draws.std(axis=(0, 1))
-    found = {}
-    for group, density in (("prior", prior), ("likelihood", likelihood)):
-        totals = density.values(density.located(inputs)).reshape(shape)
-        groups = {
-            "posterior": {"x": (("chain", "draw", "label"), draws)},
-            f"log_{group}": {"total": (("chain", "draw"), totals)},
-        }
-        found[group] = np.zeros(len(moving))
-        if len(moving) and np.ptp(totals) > 1e-9:
-            with hushed():
-                tree = xr.DataTree.from_dict({name: xr.Dataset(x) for name, x in groups.items()})
-                found[group] = psense(tree, group=group)["x"].to_numpy()
+    standard = (draws - draws.mean(axis=(0, 1))) / draws.std(axis=(0, 1))
+    draws = xr.Dataset({"x": (("chain", "draw", "label"), standard)})
+    parts = {"prior": Density(target, likelihood=0.0), "likelihood": Density(target, 0.0)}
+    for group, density in parts.items():
+        totals = density.values(density.located(np.concatenate(posterior.inputs)))
+        logs = xr.Dataset({"total": (("chain", "draw"), totals.reshape(len(posterior.values), -1))})
+        tree = xr.DataTree.from_dict({"posterior": draws, f"log_{group}": logs})
+        varies = len(moving) and np.ptp(totals) > 1e-9
+        with hushed():
+            found.append(psense(tree, group=group)["x"].values if varies else np.zeros(len(moving)))
     return {
-        problem.labels[i]: {
-            "prior": float(a),
-            "likelihood": float(b),
-            "diagnosis": _diagnosis(a, b),
-        }
-        for i, a, b in zip(moving, found["prior"], found["likelihood"], strict=True)
+        target.labels[i]: {"prior": float(a), "likelihood": float(b), "diagnosis": _diagnosis(a, b)}
+        for i, a, b in zip(moving, *found, strict=True)
     }
 
 
 def _diagnosis(prior: float, likelihood: float) -> str:
-    if prior < 0.05:
+    if prior < MATTERS:
         return "the prior hardly matters"
-    return (
-        "both matter: possible conflict" if likelihood >= 0.05 else "strong prior, weak likelihood"
-    )
+    weak = likelihood < MATTERS
+    return "strong prior, weak likelihood" if weak else "both matter: possible conflict"

@@ -1,19 +1,22 @@
 """Draws as ArviZ's DataTree, and its costly groups on demand."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayescoin.engine import forward
-from bayescoin.engine.posterior import Posterior
-from bayescoin.engine.sampler import Settings
-from bayescoin.engine.target import Block, split
-from bayescoin.errors import InputError, unknown
+from bayescoin.analysis.result import Result
+from bayescoin.compile import forward
+from bayescoin.errors import InputError, check_known
+from bayescoin.problem.base import Problem
+from bayescoin.problem.from_pymc import FromPyMC
+from bayescoin.problem.hooks import Arrays
+from bayescoin.problem.parameters import Block
 
 GROUPS = ("log_likelihood", "log_prior", "prior", "posterior_predictive")
-MOST_POINTWISE = 500_000_000
+MOST_POINTWISE, AT_ONCE, PRIOR_DRAWS = 500_000_000, 10_000_000, 1000
 
 
 def dataset(variables: Mapping[Block, np.ndarray], shape: tuple[int, ...] = ()) -> xr.Dataset:
@@ -30,85 +33,68 @@ def dataset(variables: Mapping[Block, np.ndarray], shape: tuple[int, ...] = ()) 
 
 
 def _coordinate(labels: Sequence[Any]) -> np.ndarray:
-    if isinstance(labels, range):
-        return np.arange(len(labels))
-    array = np.array(labels)
-    return (
-        array
-        if array.ndim == 1 and array.dtype.kind in "iufUM"
-        else np.array([str(x) for x in labels])
-    )
+    array = np.arange(len(labels)) if isinstance(labels, range) else np.array(labels)
+    plain = array.ndim == 1 and array.dtype.kind in "iufUM"
+    return array if plain else np.array([str(x) for x in labels])
 
 
-def _by_block(problem: Any, values: np.ndarray) -> dict[Block, np.ndarray]:
-    return dict(zip(problem.blocks, split(values, [x.shape for x in problem.blocks]), strict=True))
+def posterior_tree(fit: Result) -> xr.DataTree:
+    problem, shape = fit.problem, fit.draws.values.shape[:2]
+    named = problem.variables(fit.draws.flat.copy())
+    variables = {block: named[block.name] for block in problem.blocks}
+    if isinstance(problem, FromPyMC):
+        derived = forward.deterministics(problem.declared, named)
+        variables |= {problem.block(name, x.shape[1:]): x for name, x in derived.items()}
+    stats = {Block(name): x.flatten() for name, x in fit.draws.stats.items()}
+    groups = {name: dataset(x) for name, x in problem.observed().items()}
+    posterior = dataset(variables, shape).assign_attrs(seed=str(fit.settings.seed))
+    drawn = {"posterior": posterior, "sample_stats": dataset(stats, shape)}
+    return xr.DataTree.from_dict(drawn | groups)
 
 
-def posterior_tree(problem: Any, posterior: Posterior, settings: Settings) -> xr.DataTree:
-    shape, flat = posterior.values.shape[:2], posterior.flat
-    groups = {
-        "posterior": dataset(_by_block(problem, flat.copy()) | problem.derived(flat), shape),
-        "sample_stats": dataset(
-            {Block(name): x.flatten() for name, x in posterior.stats.items()}, shape
-        ),
-    }
-    groups["posterior"].attrs["seed"] = str(settings.seed)
-    return xr.DataTree.from_dict(
-        groups | {name: dataset(x) for name, x in problem.observed().items()}
-    )
-
-
-def with_groups(
-    idata: xr.DataTree, groups: Sequence[str], problem: Any, posterior: Posterior, seed: int
-) -> xr.DataTree:
-    tree, flat, shape = idata.copy(), posterior.flat, posterior.values.shape[:2]
+def with_groups(fit: Result, idata: xr.DataTree, groups: Sequence[str]) -> xr.DataTree:
+    check_known("group", groups, GROUPS)
+    tree, problem = idata.copy(), fit.problem
     observed = problem.observed().get("observed_data", {})
     blocks = {block.name: block for block in [*problem.blocks, *observed]}
     for group in groups:
-        if group not in GROUPS:
-            raise unknown("group", group, GROUPS)
+        shape = fit.draws.values.shape[:2]
         if group == "log_prior":
-            values = problem.log_prior(flat)
+            values = problem.log_prior(fit.draws.flat)
         elif group == "prior":
-            if not problem.target.proper:
-                raise InputError(
-                    "An improper prior, or one with a Potential, has no draws. Give proper priors."
-                )
-            values = forward.from_prior(
-                problem.pymc(), [x.name for x in problem.blocks], 1000, seed
-            )
-            values = problem.within_range(values)
+            values = _prior(problem, fit.settings.seed)
+            shape = 1, len(values[problem.blocks[0].name])
         else:
-            values = _pointwise(group, problem, flat, sum(x.size for x in observed.values()), seed)
-        named = {blocks.get(name) or _unnamed(name, x): x for name, x in values.items()}
-        tree[group] = dataset(
-            named, (1, len(next(iter(values.values())))) if group == "prior" else shape
-        )
+            values = _pointwise(group, fit, sum(x.size for x in observed.values()))
+        named = {blocks.get(k) or Block.numbered(k, x.shape[1:]): x for k, x in values.items()}
+        tree[group] = dataset(named, shape)
     return tree
 
 
-def _unnamed(name: str, x: np.ndarray) -> Block:
-    return Block(
-        name, {f"{name}_dim_{axis}": range(length) for axis, length in enumerate(x.shape[1:])}
-    )
+def _prior(problem: Problem, seed: int) -> Arrays:
+    """Draws from the PyMC model's priors, less those that a transform rules out."""
+    if not problem.proper:
+        raise InputError("An improper prior, or a Potential, has no draws. Give proper priors.")
+    draws = forward.from_prior(problem.pymc(), [x.name for x in problem.blocks], PRIOR_DRAWS, seed)
+    kept = np.ones(PRIOR_DRAWS, dtype=bool)
+    for x in problem.parameters:
+        values = draws[x.name].reshape(PRIOR_DRAWS, -1)
+        kept &= ((values >= x.lower) & (values <= x.upper)).all(axis=1)
+        kept &= (np.diff(values) > 0).all(axis=1) if x.kind == "ordered" else True
+    return {name: values[kept] for name, values in draws.items()}
 
 
-def _pointwise(
-    group: str, problem: Any, flat: np.ndarray, size: int, seed: int
-) -> dict[str, np.ndarray]:
-    if size * len(flat) > MOST_POINTWISE:
+def _pointwise(group: str, fit: Result, size: int) -> Arrays:
+    if size * len(flat := fit.draws.flat) > MOST_POINTWISE:
         raise InputError(
             f"{group} for {size:,} rows and {len(flat):,} draws passes the limit of "
             f"{MOST_POINTWISE:,} values. Fit with fewer draws, or a sample of the rows."
         )
-    model, out, step = problem.pymc(), {}, max(1, 10_000_000 // max(size, 1))
+    model, out, step = fit.problem.pymc(), {}, max(1, AT_ONCE // max(size, 1))
     for at in range(0, len(flat), step):
-        draws = problem.variables(flat[at : at + step])
-        part = (
-            forward.log_likelihood(model, draws)
-            if group == "log_likelihood"
-            else forward.simulated(model, draws, [seed, at])
-        )
+        draws, seed = fit.problem.variables(flat[at : at + step]), [fit.settings.seed, at]
+        simulate = partial(forward.simulated, seed=seed)
+        part = (forward.log_likelihood if group == "log_likelihood" else simulate)(model, draws)
         for name, x in part.items():
             if name not in out:
                 out[name] = np.empty((len(flat), *x.shape[1:]), x.dtype)

@@ -106,10 +106,10 @@ def test_update_holds_default_priors_and_refit_rescales_them():
     data = regression_data()
     first = bc.LinearRegression("y ~ center(x) + g").fit(data[data.g != "a"], seed=1)
     later = first.update(data[data.g == "a"])
-    assert set(first._heading.priors) < set(later._heading.priors)
+    assert set(first._result.heading.priors) < set(later._result.heading.priors)
     assert list(later.map.values.index) == ["Intercept", "center(x)", "g[T.c]", "g[T.a]", "sigma"]
-    assert not set(first._heading.priors) & set(
-        first.refit(data.assign(y=10 * data.y))._heading.priors
+    assert not set(first._result.heading.priors) & set(
+        first.refit(data.assign(y=10 * data.y))._result.heading.priors
     )
 
 

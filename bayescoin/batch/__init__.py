@@ -1,0 +1,1 @@
+"""The same pipeline, many times: groups, learning curves and simulation."""

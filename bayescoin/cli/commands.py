@@ -1,0 +1,164 @@
+"""What the subcommands do: build the model, read the file, fit, print and write."""
+
+import contextlib
+import os
+import re
+import runpy
+import shutil
+import sys
+import tempfile
+import warnings
+from itertools import accumulate
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from bayescoin.errors import BayescoinWarning, InputError
+from bayescoin.startup import library, public
+from bayescoin.storage.atomic import check_writable
+
+if TYPE_CHECKING:  # a slip in the options is told before anything heavy is imported
+    from bayescoin.model import Model
+
+PARQUET, BOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+STANDARD_INPUT = 0
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    """NAME=VALUE, where both a term's name and a distribution's arguments may hold an = too."""
+    pairs = {}
+    for text in texts or []:
+        depths = accumulate((letter in "([") - (letter in ")]") for letter in text)
+        at = next((at for at, depth in enumerate(depths) if text[at] == "=" and not depth), 0)
+        if not at:
+            example = "--prior 'theta=Beta(2, 2)'"
+            raise InputError(f"{option} takes NAME=VALUE, as in {example}, not {text!r}.")
+        pairs[text[:at].strip()] = text[at + 1 :].strip()
+    return pairs
+
+
+def _own(script: Path, latent: list[str] | None, potential: list[str] | None) -> "Model":
+    if not script.is_file():
+        raise InputError(f"There is no file {str(script)!r}.")
+
+    def guarded(work: Any, *args: Any) -> Any:
+        try:
+            return work(*args)
+        except (InputError, KeyError):
+            raise
+        except Exception as error:
+            raise InputError(f"{script.name} raised {type(error).__name__}: {error}") from None
+
+    sys.path.insert(0, str(script.resolve().parent))
+    if (declare := guarded(runpy.run_path, str(script)).get("model")) is None:
+        raise InputError(
+            f"{script.name} must define a function model(data) that returns a pm.Model."
+        )
+
+    def model(data: Any) -> Any:
+        return guarded(declare, data)
+
+    source = declare if hasattr(declare, "free_RVs") else model
+    return public("from_pymc")(source, latent=latent, potentials=_pairs("--potential", potential))
+
+
+def _faces(text: str) -> list[Any]:
+    names = [name.strip() for name in text.split(",")]
+    whole = all(re.fullmatch("0|-?[1-9][0-9]*", name) for name in names)
+    return list(map(int, names)) if whole else names
+
+
+def _same(one: Path | int, other: Path) -> bool:
+    """Whether two names, or standard input and a name, are one file."""
+    try:
+        return os.path.samestat(os.stat(one), os.stat(other))
+    except OSError:
+        return isinstance(one, Path) and one.resolve() == other
+
+
+def _check_paths(sources: list[Any], targets: list[Path | None]) -> None:
+    """Before any work, so that a slip costs neither the wait nor a file."""
+    seen = [STANDARD_INPUT if x == "-" else Path(x) for x in sources if isinstance(x, str | Path)]
+    for target in filter(None, targets):
+        path = check_writable(target)
+        if any(_same(other, path) for other in seen):
+            raise InputError(
+                f"{str(target)!r} is already read or written by this command. Choose another name."
+            )
+        seen.append(path)
+
+
+def _on_disk(source: str, stack: contextlib.ExitStack) -> Path:
+    """The file, or a copy of a pipe, which cannot be read twice."""
+    if source != "-" and not Path(source).is_fifo():
+        return Path(source)
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    target = folder / ("standard input" if source == "-" else Path(source).name)
+    pipe = sys.stdin.buffer if source == "-" else Path(source).open("rb")  # noqa: SIM115
+    with pipe, target.open("wb") as out:
+        shutil.copyfileobj(pipe, out)
+    return target
+
+
+def _data(model: "Model", path: Path, options: SimpleNamespace) -> Any:
+    from bayescoin.data import cells, files
+    from bayescoin.problem.hooks import is_piecewise, needed_columns
+
+    by, suffix, reader = options.by or [], path.suffix.lower(), model.reader
+    kind = files.Parquet if suffix in PARQUET else cells.Workbook if suffix in BOOKS else cells.Text
+    separator = "\t" if options.separator in ("tab", "\\t") else options.separator
+    how = files.Reading(separator, options.skip, options.decimal, options.encoding, options.sheet)
+    file: files.File = kind(path, reader.named + by, [*by, *filter(None, [reader.group])], how)
+    if by:
+        return file
+    file = file[needed_columns(model.settled(file.columns), file.columns)]
+    return file if is_piecewise(model) and file.large else file.compute()
+
+
+def run(name: str, options: SimpleNamespace, arguments: dict[str, Any]) -> None:
+    source = arguments.pop("file")
+    if name == "Coin":
+        counts = {key: arguments.pop(key) for key in ("heads", "flips")}
+        if list(counts.values()).count(None) != (0 if source is None else 2):
+            raise InputError("Give either a file, or both --heads and --flips.")
+        source, arguments = (counts, {}) if source is None else (source, arguments)
+    if name == "Dice":
+        arguments["faces"] = _faces(arguments["faces"]) if arguments["faces"] else None
+    _check_paths([source, arguments.get("script")], [options.report, options.save, options.output])
+    if options.output and options.output.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--output writes .csv or .parquet, not {str(options.output)!r}.")
+    if options.by and not isinstance(source, str):
+        raise InputError("--by needs a file whose column names the groups.")
+    if options.by and (options.report or options.save):
+        raise InputError("--by gives a table, not a fit to report or save. Write it with --output.")
+    if name == "from_pymc" and options.prior:
+        raise InputError("Your own model's priors are in its script, so --prior does not apply.")
+    export, printing = library("bayescoin.storage.export"), library("bayescoin.display.text")
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # a user's script may print
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore", BayescoinWarning)  # the findings say the same
+        priors = {"priors": _pairs("--prior", options.prior)}
+        model = _own(**arguments) if name == "from_pymc" else public(name)(**arguments, **priors)
+        data = _data(model, _on_disk(source, stack), options) if isinstance(source, str) else source
+        sampling = {"draws": options.draws, "chains": options.chains, "seed": options.seed}
+        if options.by:
+            table = model.fit_groups(data, options.by, **sampling)
+            text = export.groups_as_json(table) if options.as_json else printing.of_groups(table)
+        else:
+            fit = model.fit(data, **sampling)
+            table, text = fit.compare(), export.fit_as_json(fit._result) if options.as_json else fit
+            if options.save:
+                fit.save(options.save)
+            if options.report:
+                fit.report(options.report)
+        if options.output:
+            export.write_table(table, options.output)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    print(text)
+
+
+def report(saved: Path, output: Path) -> None:
+    _check_paths([saved], [output])
+    public("load")(saved).report(output)
+    print(output)

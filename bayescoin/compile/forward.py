@@ -1,0 +1,158 @@
+"""Run a PyMC model forwards from many draws at once, on NumPy, with nothing to compile."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.moments.means import mean
+from pymc.exceptions import UndefinedMomentException
+from pymc.pytensorf import replace_rng_nodes
+from pytensor.graph.basic import Variable
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
+
+from bayescoin.compile import graphs
+from bayescoin.errors import InputError, listed
+
+Draws = Mapping[str, np.ndarray]  # a variable's name -> its values, draws first
+
+_STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
+
+
+class _Given:
+    """A model's graphs with the drawn variables cut out and made inputs.
+
+    This must come before PyMC derives a density or a mean, because that may copy the graph.
+    """
+
+    def __init__(self, model: Any, draws: Draws, data: bool = True) -> None:
+        self.draws, self.count = draws, len(next(iter(draws.values())))
+        self.inputs = {model[name]: graphs.wide_type(model[name])(name) for name in draws}
+        seen = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} if data else {}
+        self.known = self.inputs | seen
+
+    def graph(self, x: Variable) -> Variable:
+        """x as a function of the others."""
+        return graphs.rebuild([x], {old: new for old, new in self.known.items() if old is not x})[0]
+
+    def _used(self, outputs: Sequence[Variable]) -> dict[Variable, np.ndarray]:
+        needed = set(ancestors(outputs))
+        used = [x for x in self.inputs.values() if x in needed]
+        return {x: np.asarray(self.draws[x.name], x.dtype) for x in used}
+
+    def run(self, make: Callable[[], Sequence[Variable]], rewrites: Any = ()) -> list[np.ndarray]:
+        """The values at every draw of the graphs that `make` builds."""
+        with graphs.building():
+            outputs = graphs.rebuild(make(), {})
+            if not outputs:
+                return []
+            used = self._used(outputs)
+            batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in used}
+            batched = vectorize_graph(outputs, batches)
+            function = graphs.interpreted(list(batches.values()), batched, rewrites)
+        return [
+            np.broadcast_to(value, (self.count, *value.shape)) if value.ndim == x.ndim else value
+            for x, value in zip(outputs, function(*used.values()), strict=True)
+        ]
+
+    def each(self, variables: Sequence[Variable], make: Callable, rewrites: Any = ()) -> dict:
+        values = self.run(lambda: [make(x, self.graph(x)) for x in variables], rewrites)
+        return {x.name: value for x, value in zip(variables, values, strict=True)}
+
+    def one_by_one(self, observed: Sequence[Variable], seed: Any) -> list[np.ndarray]:
+        """For compound distributions, whose inner randomness a batch of draws would share."""
+        with graphs.building():
+            outputs = graphs.inlined(replace_rng_nodes(graphs.rebuild(observed, self.inputs)))
+            used = self._used(outputs)
+            function = pm.compile(list(used), outputs, random_seed=int(seed), mode=graphs.ON_NUMPY)
+        rows = (function(*(x[k] for x in used.values())) for k in range(self.count))
+        return [np.array(column) for column in zip(*rows, strict=True)]
+
+
+def log_likelihood(model: Any, draws: Draws) -> dict[str, np.ndarray]:
+    def pointwise(rv: Variable, given: Variable) -> Variable:
+        return pm.logp(given, model.rvs_to_values[rv])
+
+    return _Given(model, draws).each(model.observed_RVs, pointwise, _STABLE)
+
+
+def log_prior(model: Any, draws: Draws, potentials: Sequence[Variable]) -> dict[str, np.ndarray]:
+    cut = _Given(model, draws)
+
+    def term(x: Variable, given: Variable) -> Variable:
+        return given if x in potentials else pm.logp(given, cut.inputs[x])
+
+    drawn = [rv for rv in model.free_RVs if rv.name in draws]
+    return cut.each([*drawn, *potentials], term, _STABLE)
+
+
+def expected(model: Any, draws: Draws) -> dict[str, np.ndarray] | None:
+    """The mean of each observed variable, where PyMC knows it."""
+    try:
+        return _Given(model, draws).each(model.observed_RVs, lambda _, given: mean(given))
+    except (NotImplementedError, UndefinedMomentException):
+        return None
+
+
+def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
+    """New values of each observed variable, a set for each draw."""
+    observed, rng = model.observed_RVs, np.random.default_rng(seed)
+    cut = _Given(model, draws, data=False)
+    above = ancestors([x for rv in observed for x in rv.owner.inputs], blockers=cut.inputs)
+    chained = any(isinstance(x.owner_op, RNGConsumerOp) and x not in cut.inputs for x in above)
+    plain = not chained and all(
+        isinstance(op, RandomVariable) and not (op.ndim_supp or "Custom" in type(op).__name__)
+        for op in (rv.owner.op for rv in observed)
+    )
+
+    def batch(rv: Variable) -> np.ndarray:
+        op, node = rv.owner.op, cut.graph(rv).owner
+        size = op.size_param(node)
+        size = size if isinstance(size.type, pt.TensorType) else model.rvs_to_values[rv].shape
+        shape, *arguments = cut.run(lambda: [size, *op.dist_params(node)])
+        return _drawn(op, rng, arguments, (cut.count, *shape[0].tolist()))
+
+    try:
+        values = map(batch, observed) if plain else cut.one_by_one(observed, rng.integers(2**31))
+        return {rv.name: x for rv, x in zip(observed, values, strict=True)}
+    except NotImplementedError:
+        names, remedy = listed(rv.name for rv in observed), "Give a CustomDist random= or dist=."
+        raise InputError(f"PyMC cannot simulate {names}. {remedy}") from None
+
+
+def _drawn(op: Any, rng: np.random.Generator, arguments: list, size: tuple) -> np.ndarray:
+    """Random values. A row for which NumPy refuses, as it does a Poisson rate of 1e20, is NaN."""
+    try:
+        return np.asarray(op.rng_fn(rng, *arguments, size))
+    except ValueError:
+        if len(size) != 2 or size[1] == 1 or any(op.ndims_params):
+            return np.full(size, np.nan)
+    whole, half = [np.broadcast_to(x, size) for x in arguments], size[1] // 2
+    parts = ([x[:, side] for x in whole] for side in (slice(half), slice(half, None)))
+    return np.hstack([_drawn(op, rng, part, part[0].shape) for part in parts])
+
+
+def by_row(model: Any, point: Draws, rows: int) -> np.ndarray:
+    """Numbers that differ wherever a row's distribution does: its log density at a few values."""
+    (rv,), cut = model.observed_RVs, _Given(model, point)
+    values = [np.full(rows, x, dtype=rv.dtype) for x in (0, 0.5, 1, 30)]
+    logps = cut.run(lambda: [pm.logp(cut.graph(rv), x) for x in values], _STABLE)
+    return np.column_stack([x[0] for x in logps])
+
+
+def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
+    """Those that the drawn variables settle."""
+    rvs = set(model.basic_RVs)
+    needs = {x: rvs.intersection(ancestors([x], blockers=rvs)) for x in model.deterministics}
+    settled = [x for x, above in needs.items() if all(rv.name in draws for rv in above)]
+    return _Given(model, draws).each(settled, lambda _, given: given)
+
+
+def from_prior(model: Any, names: Sequence[str], count: int, seed: int) -> dict[str, np.ndarray]:
+    with graphs.building():
+        variables = graphs.inlined([model[name] for name in names])
+        values = pm.draw(variables, count, random_seed=seed, mode=graphs.ON_NUMPY)
+    return dict(zip(names, values, strict=True))

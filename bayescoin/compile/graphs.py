@@ -1,0 +1,180 @@
+"""PyTensor graphs: free them of their numbers, name their structure, run them without compiling."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.mode import Mode
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant, Variable, clone
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar.basic import Cast
+from pytensor.scalar.math import GammaLn
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Dot
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.type import DenseTensorType
+
+from bayescoin.errors import LOCK
+
+Graph = Sequence[Variable]
+
+# The settings that change what a graph computes, at PyTensor's defaults.
+_NEUTRAL = {"floatX": "float64", "cast_policy": "custom", "warn_float64": "ignore"}
+_NEUTRAL |= dict.fromkeys(("optimizer_excluding", "optimizer_including", "optimizer_requiring"), "")
+ON_NUMPY = Mode("py", None)
+
+
+@contextmanager
+def building(**more: Any) -> Iterator[None]:
+    """PyTensor for this thread alone, under settings that are the same for every user."""
+    with LOCK:
+        config = pytensor.config
+        changes = {k: x for k, x in (_NEUTRAL | more).items() if getattr(config, k) != x}
+        with config.change_flags(**changes):
+            yield
+
+
+def wide(dtype: str) -> str:
+    return "float64" if dtype.startswith("float") else "int64" if "int" in dtype else dtype
+
+
+def inlined(outputs: Graph) -> list[Variable]:
+    """Without the inner graphs of PyMC's compound distributions, which would go to Numba."""
+    new: dict[Variable, Variable] = {}
+    for node in toposort(outputs):
+        inputs = [new.get(x, x) for x in node.inputs]
+        if isinstance(node.op, RandomVariable):  # inner graphs may give two of them one generator
+            inputs[0] = pytensor.shared(np.random.default_rng(0))
+        if isinstance(node.op, OpFromGraph):
+            new.update(zip(node.outputs, inlined(node.op.fgraph.bind(inputs)), strict=True))
+        elif inputs != node.inputs:
+            new.update(zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True))
+    return [new.get(x, x) for x in outputs]
+
+
+def seeded(outputs: Graph, seed: int) -> list[Variable]:
+    """Random graphs that give the same draws at every call, and run on NumPy alone."""
+    outputs = inlined(outputs)
+    variables = list(ancestors(outputs))
+    if any(x.owner and isinstance(x.owner.op, HasInnerGraph) for x in variables):
+        raise NotImplementedError("a loop would have to be compiled")
+    rngs = [x for x in variables if isinstance(x.type, RandomType) and not x.owner]
+    fresh = {x: pytensor.shared(np.random.default_rng([seed, k])) for k, x in enumerate(rngs)}
+    return clone_replace(outputs, fresh)
+
+
+def second(first: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.broadcast_arrays(first, other)[1].copy()
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+# PyTensor would run these two an element at a time.
+_ON_NUMPY = {
+    op: Elemwise(op.scalar_op, nfunc_spec=(f"{__name__}.{name}", op.scalar_op.nin, 1))
+    for name, op in (("second", pt.second), ("softplus", pt.softplus))
+}
+
+
+def interpreted(inputs: Graph, outputs: Graph, rewrites: Sequence[str] = ()) -> Callable[..., list]:
+    """The graph as a function that runs on NumPy, ready in milliseconds."""
+    with building():
+        if rewrites:
+            inputs, outputs = clone(list(inputs), list(outputs))
+            outputs = rewrite_graph(outputs, include=rewrites)
+        outputs = rebuild(outputs, {}, swap=_ON_NUMPY)
+        function = pytensor.function(
+            list(inputs), outputs, mode=ON_NUMPY, on_unused_input="ignore", accept_inplace=True
+        )
+    lock = threading.Lock()
+
+    def call(*values: Any) -> list[np.ndarray]:
+        with lock, np.errstate(all="ignore"):
+            return function(*values)
+
+    return call
+
+
+def evaluate(outputs: Sequence[Any]) -> list[np.ndarray]:
+    """The values of graphs that have no inputs."""
+    outputs = [pt.as_tensor_variable(output) for output in outputs]
+    if all(isinstance(output, Constant) for output in outputs):
+        return [output.data for output in outputs]
+    return interpreted([], outputs)()
+
+
+def rebuild(outputs: Graph, new: dict, skip: Any = (), swap: Any = ()) -> list[Variable]:
+    """A copy in 64-bit arithmetic, with variables replaced, assertions skipped and ops swapped.
+
+    PyTensor stores 100 as an int8, so that Beta(100, 100) overflows on adding its arguments.
+    """
+    new = dict(new)
+    for node in toposort(outputs, blockers=list(new)):
+        inputs = [new.get(x, x) for x in node.inputs]
+        if isinstance(node.op, skip):
+            new[node.outputs[0]] = inputs[0]
+            continue
+        if isinstance(getattr(node.op, "scalar_op", None), Cast):  # PyMC casts counts to 32 bits
+            new[node.outputs[0]] = inputs[0].astype(wide(node.outputs[0].dtype))
+            continue
+        if isinstance(node.op, Elemwise):
+            inputs = [x.astype(wide(x.dtype)) for x in inputs]
+        elif isinstance(node.op, HasInnerGraph):
+            inputs = [
+                x if x.type == old.type else old.type.filter_variable(x.astype(old.dtype))
+                for x, old in zip(inputs, node.inputs, strict=True)
+            ]
+        op = swap[node.op] if isinstance(node.op, Elemwise) and node.op in swap else node.op
+        if op is not node.op or inputs != node.inputs:
+            for old, fresh in zip(node.outputs, op.make_node(*inputs).outputs, strict=True):
+                new.setdefault(old, fresh)
+    return [new.get(output, output) for output in outputs]
+
+
+def wide_type(like: Variable) -> Any:
+    return like.type.clone(dtype=wide(like.dtype))
+
+
+def placeholder(like: Variable) -> Variable:
+    """An input of the same rank with no length baked in, but for those that broadcast."""
+    shape = tuple(length if length == 1 or _is_size(like) else None for length in like.type.shape)
+    return pt.tensor(dtype=wide(like.dtype), shape=shape)
+
+
+def numbers_in(outputs: Graph, parameters: Graph) -> list[Variable]:
+    """The parts of a graph to make inputs of: its data, and costly functions of data alone."""
+    varying = set(parameters)
+    costly = []
+    for node in toposort(outputs):
+        op = getattr(node.op, "scalar_op", node.op)
+        if varying.intersection(node.inputs):
+            varying.update(node.outputs)
+        elif isinstance(op, GammaLn | Blockwise | Dot) and node.outputs[0].ndim:
+            costly.extend(node.outputs)
+    dense = (x for x in ancestors(outputs, blockers=costly) if isinstance(x.type, DenseTensorType))
+    return [x for x in dense if x in costly or isinstance(x, SharedVariable) or _is_data(x)]
+
+
+def _is_data(x: Variable) -> bool:
+    if not isinstance(x, Constant) or not x.ndim:
+        return False
+    # A short integer vector may be a shape, whose ones and small lengths the compiler needs to see.
+    return x.data.size > 4 or (x.data.size > 1 if "float" in x.dtype else _is_size(x))
+
+
+def _is_size(x: Variable) -> bool:
+    short = isinstance(x, Constant) and x.dtype == "int64" and x.ndim == 1 and 0 < x.data.size <= 4
+    return short and x.data.min() > 1 and x.data.max() > 4

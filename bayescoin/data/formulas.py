@@ -1,0 +1,270 @@
+"""Formulas. formulaic expands the terms and codes the contrasts, and is given no code to run."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser import types as parts
+
+from bayescoin.data import tables
+from bayescoin.data.encoding import Encoding
+from bayescoin.data.expressions import MOST_COLUMNS, Column, Parser, degree
+from bayescoin.data.factors import Evaluator, Factor
+from bayescoin.errors import InputError, hushed
+
+MOST_LETTERS, MOST_PRODUCTS = 100_000, 100_000  # of the text; of terms formed while expanding it
+_QUOTED = re.compile(r"""`([^`]*)`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
+_R_HABITS = {
+    r"\b(as\.)?(factor|ordered|character)\(": "for a factor, write C(column)",
+    r"\brelevel\(": "to choose the baseline, write C(column, Treatment('level'))",
+    r"\bas\.(numeric|integer|double)\(": "write I(...), in which a comparison counts as 0 or 1",
+    r"\bifelse\(": "a comparison counts as 0 or 1, so write I((x > 0) * x)",
+    r"\b(ns|s)\(": "for a natural spline, write cr(x, df=4, constraints='center')",
+    r"\boffset\(": "give PoissonRegression the column as exposure=",
+    r"\bcbind\(": "write the successes as the response, and name the column of trials=",
+    r"\bp(min|max)\(": "write minimum or maximum",
+    r"\bc\(": "write a list as [1, 2]",
+    r"\blog\([^()]*,": "write log2(x), log10(x) or I(log(x) / log(base))",
+    r"[=,] *(TRUE|FALSE|T|F)\b": "write True or False",
+    r"\w\([^~]*\^": "inside a function, write a power as x**2",
+    r"\w\$\w": "write the column's name alone",
+    r"%in%|&&|\|\||\b(and|or|not|in)\b|!(?!=)": "join comparisons as (g == 'a') | (x > 0) & ~z",
+    r"\([^()]*\|": "group terms with | are not supported",
+}
+
+
+class Layout(NamedTuple):
+    """The design's columns."""
+
+    names: list[str]
+    terms: np.ndarray
+    tiers: np.ndarray  # 0 for the intercept; shifting a predictor adds only lower tiers
+
+
+class _StandIns:
+    """Plain names for backticked ones, so that no parser ever sees what those hold."""
+
+    def __init__(self, text: str) -> None:
+        self.prefix, self.columns = "column_", dict[str, str]()
+        while self.prefix in text:
+            self.prefix += "_"
+        self.text = _QUOTED.sub(lambda x: x[0] if x[1] is None else f" {self.of(x[1])} ", text)
+
+    def of(self, column: str) -> str:
+        name = f"{self.prefix}{column.encode(errors='surrogatepass').hex()}_"
+        self.columns[name] = column
+        return name
+
+    def restore(self, text: str) -> str:
+        pattern = rf"{self.prefix}[0-9a-f]*_"
+        return re.sub(pattern, lambda x: f"`{self.columns[x[0]]}`", text)
+
+
+def has_dot(text: Any) -> bool:
+    """Whether the formula says `.`, for all other columns."""
+    return isinstance(text, str) and bool(re.search(r"[~+(\s]\.(?![\w.])", _QUOTED.sub("x", text)))
+
+
+def _products(node: Any, dot: int) -> float:
+    """At most how many terms expanding this part of a formula forms."""
+    if not hasattr(node, "operator"):
+        return 1
+    sizes, symbol = [_products(x, dot) for x in node.args], node.operator.symbol
+    if symbol in ("**", "^"):
+        power = min(float(str(getattr(node.args[1], "token", 1))), math.log2(MOST_PRODUCTS) + 1)
+        return max(min(sizes[0], MOST_PRODUCTS + 1), 2) ** power
+    if symbol in ("*", ":"):
+        return math.prod(sizes) + (sum(sizes) if symbol == "*" else 0)
+    return dot if symbol == "." else sum(sizes)
+
+
+class Formula:
+    def __init__(self, text: str, available: Sequence[str] = ()) -> None:
+        """`available` holds the columns that `.` stands for."""
+        if isinstance(text, str) and len(text) > MOST_LETTERS:
+            raise InputError(f"The formula is longer than the limit of {MOST_LETTERS:,} letters.")
+        bare = _QUOTED.sub("x", text) if isinstance(text, str) else ""
+        if not re.match(r"\s*[^~\s][^~]*~", bare):
+            raise InputError(
+                f"The formula {text!r} needs a response and predictors: 'y ~ x1 + x2'."
+            )
+        try:
+            self._parse(text, list(available))
+        except Exception as error:
+            habit = next((x for pattern, x in _R_HABITS.items() if re.search(pattern, bare)), "")
+            if isinstance(error, InputError) and not habit:
+                raise
+            cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0][:200]
+            raise InputError(
+                f"The formula {text!r:.200} cannot be read: "
+                + (f"{habit}." if habit else f"{cause} Put `backticks` around names with spaces.")
+            ) from None
+        self.predictors = list(dict.fromkeys(c for factor in self.factors for c in factor.columns))
+        self.intercept = str(self.terms[0]) == "1"
+        self._layouts: dict[str, Layout] = {}
+        self._given = text, list(available)
+
+    def __reduce__(self) -> tuple:
+        return Formula, self._given  # formulaic's transforms do not pickle
+
+    @hushed()
+    def _parse(self, text: str, available: list[str]) -> None:
+        names = _StandIns(text)
+        if "`" in _QUOTED.sub("", text):
+            raise ValueError("a backtick is not closed.")
+        if _products(DefaultFormulaParser().get_ast(names.text), len(available)) > MOST_PRODUCTS:
+            raise InputError(f"The formula's products pass the limit of {MOST_COLUMNS} columns.")
+        # formulaic takes no column for `.` that is in the response, and subtracts by name.
+        spelled = set(re.findall(r"\w[\w.]*", names.text))
+        dot = [name if name in spelled else names.of(name) for name in available]
+        context = {"__formulaic_variables_available__": dot}
+        parsed = formulaic.Formula(names.text, _context=context)
+        parser, known = Parser(names.columns, names.restore), dict[str, Factor]()
+
+        def looked_up(old: parts.Factor) -> parts.Factor:
+            if old.eval_method.value == "literal":
+                return parts.Factor(repr(float(old.expr)).removesuffix(".0"), eval_method="literal")
+            if old.eval_method.value == "lookup":
+                name = names.columns.get(old.expr, old.expr)
+                factor = Factor(name, Column(name), True)
+            else:
+                factor = Factor(names.restore(old.expr), parser.parse(old.expr), False)
+            if known.setdefault(factor.text, factor).columns != factor.columns:
+                raise InputError(f"{factor.text} is both a column and a term. Rename the column.")
+            return parts.Factor(factor.text, eval_method="lookup")
+
+        left, self.terms = (
+            list(dict.fromkeys(parts.Term(map(looked_up, term.factors)) for term in side))
+            for side in (parsed.lhs, parsed.rhs)
+        )
+        outcomes, self.factors = (
+            list({known[x.expr]: 0 for term in side for x in term.factors if x.expr in known})
+            for side in (left, self.terms)
+        )
+        if len(left) != 1 or len(left[0].factors) != 1 or len(outcomes) != 1 or not self.terms:
+            raise InputError(f"The formula {text!r} needs one response and at least one term.")
+        self.outcome, self._known = outcomes[0], known
+        self._check_size({})
+
+    def _own(self, term: parts.Term) -> list[Factor]:
+        return [self._known[x.expr] for x in term.factors if x.eval_method.value == "lookup"]
+
+    @property
+    def text(self) -> str:
+        """The formula with every term spelled out."""
+
+        def written(part: parts.Factor) -> str:
+            if part.eval_method.value == "literal":
+                return part.expr
+            if not self._known[part.expr].plain:
+                return f"{{{part.expr}}}"
+            if "`" in part.expr:
+                raise InputError(f"The column {part.expr!r} has a backtick in its name. Rename it.")
+            return part.expr if part.expr.isidentifier() else f"`{part.expr}`"
+
+        left = written(parts.Factor(self.outcome.text, eval_method="lookup"))
+        right = " + ".join(":".join(map(written, term.factors)) for term in self.terms)
+        return f"{left} ~ {right.removeprefix('1 + ') if self.intercept else '0 + ' + right}"
+
+    def encode(self, table: pd.DataFrame) -> Encoding:
+        learner = Evaluator(table, Encoding(), learning=True)
+        for factor in self.factors if self.outcome.plain else [self.outcome, *self.factors]:
+            learner.factor(factor)
+        self._check_size({text: len(x) - 1 for text, x in learner.encoding.levels.items()})
+        return learner.encoding
+
+    def _check_size(self, widths: dict[str, int]) -> None:
+        total = sum(math.prod(max(widths.get(x.expr, 1), 1) for x in t.factors) for t in self.terms)
+        if total > MOST_COLUMNS:
+            widest = max(widths, key=widths.__getitem__, default="")
+            many = widths.get(widest, 0) >= MOST_COLUMNS / 2
+            cause = f": {widest!r} has {widths[widest] + 1:,} levels (is it an ID?)" if many else ""
+            raise InputError(
+                f"The design would have about {total:,} columns, past the limit of "
+                f"{MOST_COLUMNS}{cause}. Drop a term, or use fit_groups or a pooled model."
+            )
+
+    def design(self, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
+        """The matrix of predictors."""
+        evaluator = Evaluator(table, encoding)
+        values = {factor.text: evaluator.factor(factor) for factor in self.factors}
+        levels = {text: x for text, x in encoding.levels.items() if text in values}
+        widths = {text: _width(x) for text, x in values.items() if text not in levels}
+        self._check_size(widths | {text: len(x) - 1 for text, x in levels.items()})
+        kind = parts.Factor.Kind.CATEGORICAL
+        spec = formulaic.ModelSpec(
+            formula=formulaic.SimpleFormula(self.terms, _ordering="none"),
+            output="numpy",
+            na_action="ignore",
+            encoder_state={text: (kind, {"categories": list(x)}) for text, x in levels.items()},
+        )
+        try:
+            with np.errstate(all="ignore"), hushed():
+                matrix = spec.get_model_matrix(table[[]].reset_index(drop=True), context=values)
+        except Exception as error:  # a contrast that does not suit the levels
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"The formula cannot be applied to these rows: {cause}") from None
+        names = list(matrix.model_spec.column_names)
+        if not 0 < len(names) <= MOST_COLUMNS:
+            raise InputError(
+                f"The design has {len(names):,} columns; it needs 1 to {MOST_COLUMNS}."
+            )
+        if len(set(names)) < len(names):
+            twice = max(names, key=names.count)
+            raise InputError(f"Two of the design's columns are named {twice!r}. Rename one.")
+        if repr(encoding.levels) not in self._layouts:
+            owners = [term for term, at in matrix.model_spec.term_indices.items() for _ in at]
+            orders = [self._order(*pair, encoding) for pair in zip(owners, names, strict=True)]
+            ranks = sorted({(0, 0), *orders})
+            terms, tiers = (
+                np.array(list(map(str, owners))),
+                np.array(list(map(ranks.index, orders))),
+            )
+            self._layouts[repr(encoding.levels)] = Layout(names, terms, tiers)
+        return _finite(np.asarray(matrix, dtype=float), names, table)
+
+    def layout(self, encoding: Encoding) -> Layout:
+        key = repr(encoding.levels)
+        if key not in self._layouts:
+            self.design(pd.DataFrame(columns=self.predictors, dtype=float), encoding)
+        return self._layouts[key]
+
+    def _order(self, term: parts.Term, name: str, encoding: Encoding) -> tuple[float, int]:
+        """A column's degree in the numbers, and how many factors with levels it has."""
+        own, total = self._own(term), 0.0
+        numeric = [x for x in own if x.text not in encoding.levels]
+        for x in numeric:
+            raw = any(c.name == "poly" and c.text not in encoding.state for c in x.calls)
+            power = raw and re.search(re.escape(x.text) + r"\[(\d+)\]", name)
+            total += 1 + int(power[1]) if power else degree(x.tree)
+        order = total, len(own) - len(numeric)
+        # Beside an intercept, main effects have nothing to take from one another.
+        return (0, 1) if self.intercept and sum(order) == 1 else order
+
+    def response(self, table: pd.DataFrame, encoding: Encoding) -> pd.Series:
+        text = self.outcome.text
+        if self.outcome.plain:
+            return table[text]
+        values = Evaluator(table, encoding).factor(self.outcome)
+        if text in encoding.levels or np.ndim(values) != 1:
+            raise InputError(f"The response {text} must be one column of numbers.")
+        column = np.asarray(values, dtype=float)[:, None]
+        return pd.Series(_finite(column, [text], table)[:, 0], table.index, name=text)
+
+
+def _width(values: Any) -> int:
+    return len(values) if isinstance(values, dict) else math.prod(np.shape(values)[1:])
+
+
+def _finite(matrix: np.ndarray, names: list[str], table: pd.DataFrame) -> np.ndarray:
+    if matrix.size and not max(matrix.max(), -matrix.min()) < tables.LARGEST:
+        column = int((~(np.abs(matrix) < tables.LARGEST)).any(axis=0).argmax())
+        values = pd.Series(matrix[:, column], table.index, name=names[column])
+        bad = ~(values.abs() < tables.LARGEST)
+        tables.refuse(values, bad, "cannot be fitted", "Is its argument in range there?")
+    return matrix

@@ -1,0 +1,59 @@
+"""The HTML report, and the fit as a notebook shows it."""
+
+import base64
+import functools
+from typing import Any
+
+import jinja2
+
+from bayescoin.analysis.findings import UNTRUSTWORTHY
+from bayescoin.analysis.result import Result
+from bayescoin.charts.chart import Panel
+from bayescoin.display import text
+
+MOST_ROWS, MOST_DIAGNOSED = 500, 20
+FORMATS = {"r_hat": ".3f", "ess_bulk": ",.0f", "ess_tail": ",.0f", "mcse_mean": ".2g"}
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("bayescoin.display", "")
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+
+
+def _rendered(template: str, fit: Result, most: int, priors: int, **more: Any) -> str:
+    rows, headers = text.cells(fit.table.iloc[:most]), text.HEADERS.values()
+    table = {"headers": headers, "rows": rows, "more": len(fit.table) - len(rows), "priors": priors}
+    return _templates().get_template(template).render(table | more, fit=fit, doubtful=UNTRUSTWORTHY)
+
+
+def snippet(fit: Result) -> str:
+    return _rendered("fit.html", fit, text.MOST_ROWS, text.MOST_PRIORS)
+
+
+def _headline(fit: Result) -> str:
+    codes = {finding.code for finding in fit.findings}
+    if codes & UNTRUSTWORTHY:
+        return "Take care: some of these numbers should not be trusted."
+    if "prior_conflict" in codes:
+        return "The prior and the data disagree, and the answer depends on the prior."
+    if fit.mle.status != "ok" or fit.map.status != "ok":
+        return "A point estimate needs care."
+    if any(x.code in ("prior_pull", "point_prior") and x.parameter for x in fit.findings):
+        return "The prior makes a difference to the estimates."
+    if "map_fair" not in codes:
+        return "The MAP alone does not sum up the posterior."
+    return "The MLE, the MAP and the posterior agree."
+
+
+def page(fit: Result, charts: dict[str, list[Panel]], left_out: list[str]) -> str:
+    from bayescoin.display.plots import figure
+
+    pictures = {k: base64.b64encode(figure(k, x).png()).decode() for k, x in charts.items()}
+    worst = fit.table.sort_values("ess_bulk") if len(fit.table) > MOST_DIAGNOSED else fit.table
+    diagnostics = [
+        [label, *(format(row[k], spec).replace("nan", "-") for k, spec in FORMATS.items())]
+        for label, row in worst.iloc[:MOST_DIAGNOSED].iterrows()
+    ]
+    parts = {"pictures": pictures, "left_out": left_out, "diagnostics": diagnostics}
+    return _rendered("report.html", fit, MOST_ROWS, MOST_ROWS, headline=_headline(fit), **parts)

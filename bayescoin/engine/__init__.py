@@ -1,1 +1,0 @@
-"""Densities, optima and draws. Knows PyMC; knows no particular model."""

@@ -1,1 +1,0 @@
-"""Tables, files, formulas and priors: everything a user hands in is checked here, once."""

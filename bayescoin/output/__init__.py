@@ -1,1 +1,0 @@
-"""Text, plots, reports and files."""

@@ -1,0 +1,217 @@
+"""The problem that a user's own PyMC model makes."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+from pymc.distributions.distribution import support_point
+
+from bayescoin.compile import graphs
+from bayescoin.compile.program import Values
+from bayescoin.compile.target import Target
+from bayescoin.data import tables
+from bayescoin.errors import InputError, check_known, counted, hushed, listed, unknown
+from bayescoin.optimise.density import Density
+from bayescoin.problem import builder, new_rows
+from bayescoin.problem.base import Heading, Problem
+from bayescoin.problem.hooks import Arrays, Declaration
+from bayescoin.problem.parameters import Block
+from bayescoin.problem.roles import Roles, in_order_of, without_initvals
+
+
+def is_model(x: Any) -> bool:
+    return hasattr(x, "free_RVs")
+
+
+class Source(Declaration):
+    """A `pm.Model`, or a function from data to one, with what its graph cannot tell."""
+
+    def __new__(cls, *args: Any) -> "Source":
+        return super().__new__(cls)  # its arguments are code, which is never copied or saved
+
+    def __init__(self, source: Any, latents: list[str], potentials: dict[str, str]) -> None:
+        super().__init__()
+        if not (is_model(source) or callable(source)):
+            wanted = "a pm.Model or a function that returns one"
+            raise InputError(f"from_pymc takes {wanted}, not {source!r:.40}.")
+        check_known("role of a Potential", potentials.values(), ["prior", "likelihood"])
+        self.source, self.latents, self.potentials = source, latents, potentials
+        self.ready = is_model(source)
+
+    def __repr__(self) -> str:
+        name = self.source.name if self.ready else getattr(self.source, "__name__", "")
+        return f"from_pymc({name or 'model'})"
+
+    def build(self, data: Any) -> Any:
+        if self.ready and data is not None:
+            raise InputError(
+                "A ready pm.Model holds its own data. To fit other data, give from_pymc a "
+                "function that takes the data and returns the model."
+            )
+        imputing = hushed(pm.exceptions.ImputationWarning)
+        with graphs.building(), imputing, np.errstate(invalid="ignore"):
+            try:
+                model = self.source if self.ready else self.source(data)
+            except KeyError as error:
+                if not tables.is_table(data):
+                    raise
+                raise unknown("column", error.args[0], tables.as_frame(data).columns) from error
+        if not is_model(model):
+            raise InputError(f"The function must return its pm.Model, and returned {model!r:.40}.")
+        return model
+
+
+class FromPyMC(Problem):
+    model: Source
+
+    def __init__(self, model: Source, data: Any, declared: Any = None) -> None:
+        self.model, self.data, self.parameters = model, tables.owned(data), []
+        self.declared = declared = declared or model.build(self.data)
+        self.coords, observed = dict(declared.coords), declared.observed_RVs
+        self.held = {x.name: x.get_value() for x in declared.data_vars if hasattr(x, "get_value")}
+        self.labels  # noqa: B018 (the sizes are read now, before the user can change them)
+        with graphs.building():
+            values = graphs.evaluate([declared.rvs_to_values[rv] for rv in observed])
+        self.responses = {rv.name: np.array(x) for rv, x in zip(observed, values, strict=True)}
+        for name, y in self.responses.items():
+            if len(bad := y[~np.isfinite(y)]):
+                raise InputError(f"The data of {name!r} hold {bad[0]}. Remove that row.")
+            tables.require_size(repr(name), y.ravel())
+
+    @cached_property
+    def roles(self) -> Roles:
+        return Roles(self.declared, self.model.latents, self.model.potentials)
+
+    @cached_property
+    def values(self) -> Values:
+        return Values(self.held)
+
+    @cached_property
+    def target(self) -> Target:
+        known = {"constant": 0.0, "extra_starts": 1, "unimodal": False, "bounded_by_prior": True}
+        target = builder.build(self.roles, self.values, self.read, proper=self.proper, **known)
+        for column in target.columns:
+            tables.require_size("a column of the model's data", column)
+        return target
+
+    @cached_property
+    def heading(self) -> Heading:
+        roles, priors = self.roles, []
+        with graphs.building():
+            for rv in roles.free:
+                text = pm.printing.str_for_dist(rv).split("~", 1)[-1].strip()
+                priors.append((rv.name, text + " (latent)" * (rv in roles.latent)))
+            dropped = sum(x.size for x in graphs.evaluate(list(map(support_point, roles.missing))))
+        priors += [(x.name, "Potential") for x in roles.prior_terms]
+        rows = sum(len(np.atleast_1d(x)) for x in self.responses.values())
+        return Heading(repr(self.model), priors, rows, dropped, counted(rows, "observation"))
+
+    def _copy(self) -> Any:
+        """The model with the data that it was fitted on."""
+        model = without_initvals(self.declared)
+        for name, value in self.held.items():
+            model[name].set_value(value)
+        return model
+
+    def pymc(self) -> Any:
+        same = (np.array_equal(self.declared[name].get_value(), x) for name, x in self.held.items())
+        return self.declared if all(same) else self._copy()
+
+    def block(self, name: str, shape: tuple[int, ...]) -> Block:
+        return builder.block_of(self.declared, name, shape, self.coords)
+
+    def observed(self) -> dict[str, dict[Block, np.ndarray]]:
+        found = {self.block(name, x.shape): x for name, x in self.responses.items()}
+        return {"observed_data": found} if found else {}
+
+    def extended(self, more: Any) -> "FromPyMC":
+        both = FromPyMC(self.model, more if self.model.ready else tables.joined(self.data, more))
+        same = self.heading.priors == both.heading.priors
+        if same and self.labels == both.labels and not self.obstacle:
+            # The prior's log density at a few fixed points tells one prior from another.
+            points = np.outer([0.1, -0.7, 2.3], np.ones(len(self.target.centre)))
+            old, new = (Density(x.target, likelihood=0.0).values(points) for x in (self, both))
+            same = np.allclose(old, new, rtol=1e-12)
+        if not same:
+            raise InputError(
+                "The model's priors change with its data, so update cannot hold them fixed. Give "
+                "them fixed numbers, or refit on all the rows."
+            )
+        return both
+
+    def first(self, count: int) -> "FromPyMC":
+        def head(x: Any) -> Any:
+            return x[:count] if np.ndim(x) else x
+
+        if isinstance(data := self.data, Mapping):
+            return FromPyMC(self.model, {name: head(x) for name, x in data.items()})
+        if isinstance(data, tuple):
+            return FromPyMC(self.model, tuple(map(head, data)))
+        return FromPyMC(self.model, count if self.model.ready else data[:count])
+
+    def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[tuple[Any, slice]]]:
+        remedy, fitted = "Use to_arviz('posterior_predictive').", self.pymc()
+        if (count := len(self.responses)) != 1:
+            raise InputError(
+                f"predict needs one observed variable, and the model has {count}. {remedy}"
+            )
+        (y,) = self.responses.values()
+        if y.ndim > 1:
+            raise InputError(f"predict needs one number for each row. {remedy}")
+        if new is None:
+            return pd.RangeIndex(y.size), np.arange(y.size), iter([(fitted, slice(None))])
+        data, new = self.held if self.model.ready else self.data, _columns(new)
+        data = _columns(data) if tables.is_table(data) else {}
+        old = _by_row(data, len(data) if isinstance(data, pd.DataFrame) else y.size)
+        count = max((len(x) for _, x in new.items() if np.ndim(x)), default=0)
+        if not (given := {name: x for name, x in _by_row(new, count).items() if name in old}):
+            known = listed(old) or "it has no pm.Data or table"
+            remedy = "For its own rows, call predict()."
+            raise InputError(f"The new rows hold none of the model's columns ({known}). {remedy}")
+        whole = ~np.any([pd.isna(x).reshape(count, -1).any(axis=1) for x in given.values()], axis=0)
+        probe = self.variables(self.target.declared(self.target.centre[None] + 0.1))
+
+        def build(columns: Arrays) -> Any:
+            if self.model.ready:
+                return new_rows.Resized(fitted, columns)
+            if isinstance(data, Mapping):
+                return self.model.build(dict(data) | columns)
+            types = {k: x for k, x in data.dtypes.items() if isinstance(x, pd.CategoricalDtype)}
+            return self.model.build(pd.DataFrame(columns).astype(types))
+
+        kept = np.flatnonzero(whole)
+        parts = (kept[at : at + chunk] for at in range(0, len(kept), chunk))
+        pieces = ({name: x[at] for name, x in given.items()} for at in parts)
+        models = (new_rows.model_on(build, probe, old, piece) for piece in pieces)
+        index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(count)
+        return index, np.where(whole, whole.cumsum() - 1, -1), models
+
+    def with_responses(self, responses: Iterator[Arrays]) -> Iterator["FromPyMC"]:
+        if len(self.declared.potentials) > len(self.roles.prior_terms):
+            raise InputError("A Potential's data cannot be simulated. Declare them as observed.")
+        holders = {name: pytensor.shared(x, f"{name}_new") for name, x in self.responses.items()}
+        with graphs.building():
+            model = in_order_of(self.declared, pm.observe(self._copy(), holders))
+        base = FromPyMC(self.model, None, model)
+        for new in responses:
+            named = {f"{name}_new": np.array(x) for name, x in new.items()}
+            replica = copy.copy(base)
+            values = Values(self.held | named)
+            replica.roles = base.roles
+            replica.target = replace(base.target, values=values, starts=self.target.starts)
+            yield replica
+
+
+def _columns(data: Any) -> Any:
+    return data if isinstance(data, Mapping) else tables.as_frame(data)
+
+
+def _by_row(columns: Any, rows: int) -> Arrays:
+    """The entries of a table or mapping that have a value for each row."""
+    return {name: np.asarray(x) for name, x in columns.items() if np.shape(x)[:1] == (rows,)}

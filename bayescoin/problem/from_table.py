@@ -1,0 +1,204 @@
+"""The problem that a declaration and a table make: checked columns, then weighted rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayescoin.compile.program import Values
+from bayescoin.compile.target import Target
+from bayescoin.data import tables
+from bayescoin.data.encoding import Encoding
+from bayescoin.data.rows import Rows
+from bayescoin.errors import InputError, counted
+from bayescoin.optimise.maximum import Maximum
+from bayescoin.problem import builder, to_pymc
+from bayescoin.problem.base import Heading, Problem
+from bayescoin.problem.closed_forms import Exact
+from bayescoin.problem.hooks import Arrays, Declaration, is_piecewise
+from bayescoin.problem.parameters import Block, Parameter, describe, resolve
+from bayescoin.problem.roles import Roles
+
+CHUNK = 50_000  # rows turned into a design at a time
+
+
+def arrays_of(model: Declaration, table: pd.DataFrame, encoding: Encoding) -> Arrays:
+    return model.inputs(table, encoding) | {"y": model.response(table, encoding)}
+
+
+def compressed(model: Declaration, rows: Rows) -> Rows:
+    return model.compress(rows) if model.compress else rows
+
+
+def rows_of(model: Declaration, table: pd.DataFrame, encoding: Encoding) -> Rows:
+    step = CHUNK if is_piecewise(model) else len(table)
+    parts = (table.iloc[at : at + step] for at in range(0, len(table), step))
+    pieces = [compressed(model, Rows.of(arrays_of(model, x, encoding))) for x in parts]
+    return pieces[0] if len(pieces) == 1 else compressed(model, Rows.stacked(pieces))
+
+
+@dataclass(eq=False)
+class FromTable(Problem):
+    model: Declaration
+    table: pd.DataFrame | None  # None where the rows were read piece by piece
+    encoding: Encoding
+    rows: Rows
+    used: int
+    dropped: int = 0
+    held: Sequence[Parameter] = ()  # an earlier fit's priors
+    whole: Arrays | None = None  # the rows before compression, where they stand in for the table
+
+    @classmethod
+    def of(cls, model: Declaration, table: pd.DataFrame, old: Encoding | None = None) -> Self:
+        table, dropped = tables.complete(table)
+        tables.require_rows(len(table), dropped)
+        encoding = old.extended(model.encode(table)) if old else model.encode(table)
+        return cls(model, table, encoding, rows_of(model, table, encoding), len(table), dropped)
+
+    @classmethod
+    def of_arrays(cls, model: Declaration, encoding: Encoding, arrays: Arrays) -> "FromTable":
+        """From arrays that are already checked, as repeated work makes thousands."""
+        rows, whole = compressed(model, Rows.of(arrays)), arrays if model.marginal else None
+        return cls(model, None, encoding, rows, len(arrays["y"]), whole=whole)
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        for name, values in (self.rows.arrays | self.model.constants()).items():
+            tables.require_size({"y": "the response", "X": "a term"}.get(name, name), values)
+        defaults = self.model.parameters(self.rows, self.encoding)
+        return resolve(defaults, self.model.priors, self.held)
+
+    @cached_property
+    def integrated(self) -> Block | None:
+        return self.model.latent(self.encoding) if self.model.marginal else None
+
+    @cached_property
+    def coords(self) -> dict[str, Any]:
+        blocks = [*(x.block for x in self.parameters), self.model.latent(self.encoding)]
+        return {dim: labels for x in blocks if x for dim, labels in x.coords.items()}
+
+    @cached_property
+    def heading(self) -> Heading:
+        words = self.model.reader.describe(self.rows, self.encoding) or counted(self.used, "row")
+        return Heading(repr(self.model), describe(self.parameters), self.used, self.dropped, words)
+
+    @cached_property
+    def roles(self) -> Roles:
+        return to_pymc.general(self.model, self.parameters, self.rows, self.coords)
+
+    @cached_property
+    def values(self) -> Values:
+        return Values(to_pymc.numbers(self.model, self.parameters, self.rows, self.coords))
+
+    @cached_property
+    def target(self) -> Target:
+        model, starts = self.model, self.model.starts(self.rows)
+        variables = {k: v for x in self.parameters for k, v in builder.from_parameter(x, starts)}
+        return builder.build(
+            self.roles,
+            self.values,
+            variables | self.read,
+            constant=self.rows.constant,
+            proper=self.proper,
+            extra_starts=model.extra_starts,
+            unimodal=bool(model.unimodal and model.unimodal(self.rows, self.parameters)),
+            bounded_by_prior=False,
+        )
+
+    @property
+    def key(self) -> Any:
+        return None if self.model.marginal else (self.rows.key, repr(self.encoding))
+
+    def original(self) -> pd.DataFrame:
+        if self.table is None:
+            raise InputError(
+                "This needs the original rows, and the fit does not hold them: they were read "
+                "piece by piece. Fit a table that is in memory, such as a sample of the rows."
+            )
+        return self.table
+
+    def arrays(self) -> Arrays:
+        return self.whole or arrays_of(self.model, self.original(), self.encoding)
+
+    def on(self, arrays: Arrays) -> Any:
+        """The ordinary PyMC model on these rows."""
+        return to_pymc.ordinary(self.model, self.parameters, arrays, self.coords)
+
+    def pymc(self) -> Any:
+        return self.on(self.arrays())
+
+    def flat_variant(self) -> Any:
+        """Its parameters have natural ranges, which only the prior "Flat" leaves whole."""
+        widest = [x.flattened() for x in self.parameters]
+        model = to_pymc.ordinary(self.model, widest, self.arrays(), self.coords)
+        return to_pymc.roles_of(model, widest).flat_variant()
+
+    def thinned(self, most: int | None) -> Any:
+        if most is None:
+            return self.pymc() if self.integrated else self.on(self.rows.arrays)
+        table = self.original()
+        if is_piecewise(self.model) and len(table) > most:
+            table = table.sample(most, random_state=0)
+        return self.on(arrays_of(self.model, table, self.encoding))
+
+    def observed(self) -> dict[str, dict[Block, np.ndarray]]:
+        if self.table is None:
+            return {}
+        y = self.model.response(self.table, self.encoding)
+        groups = {"observed_data": {(block := Block.numbered("y", y.shape)): y}}
+        if (trials := self.model.reader.trials_in(self.table)) is not None:
+            groups["constant_data"] = {Block("trials", block.coords): trials}
+        return groups
+
+    def extended(self, more: Any) -> "FromTable":
+        model, table = self.model, self.model.read(more)
+        if self.table is None:
+            table, dropped = tables.complete(table)
+            tables.require_rows(len(table), dropped)
+            rows = model.compress(Rows.stacked([self.rows, rows_of(model, table, self.encoding)]))
+            both = replace(self, rows=rows, used=self.used + len(table), dropped=dropped)
+        else:
+            tables.require_rows(len(table), 0)
+            table = tables.joined(self.table, table.set_axis(self.table.columns, axis=1))
+            both = FromTable.of(model, table, self.encoding)
+        return replace(both, dropped=self.dropped + both.dropped, held=self.parameters)
+
+    def first(self, count: int) -> "FromTable":
+        table = self.original().iloc[:count]
+        rows = rows_of(self.model, table, self.encoding)
+        return replace(self, table=table, rows=rows, used=count, dropped=0, held=self.parameters)
+
+    def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[tuple[Any, slice]]]:
+        table = self.model.reader.predictors(self.original() if new is None else new, self.table)
+        whole, place = ~tables.missing(table), np.full(len(table), -1)
+        rows = table[whole]
+        # Rows that repeat, as a coin's all do, are predicted once.
+        columns = [x for _, x in rows.items()] or np.zeros(len(rows))
+        place[whole] = rows.groupby(columns, sort=False, observed=True).ngroup()
+        rows = rows.iloc[np.unique(place[whole], return_index=True)[1]]
+
+        def on(part: pd.DataFrame) -> tuple[Any, slice]:
+            y = np.zeros(len(part), dtype=self.rows["y"].dtype)
+            return self.on(self.model.inputs(part, self.encoding) | {"y": y}), slice(None)
+
+        parts = (rows.iloc[at : at + chunk] for at in range(0, len(rows), chunk))
+        return table.index, place, map(on, parts)
+
+    def with_responses(self, responses: Iterator[Arrays]) -> Iterator["FromTable"]:
+        arrays = self.arrays()
+        return (FromTable.of_arrays(self.model, self.encoding, arrays | y) for y in responses)
+
+    def exact(self, mode: Maximum) -> Exact | None:
+        if not (self.model.conjugate and mode.peak):
+            return None
+        return self.model.conjugate(self.rows, {x.name: x.prior for x in self.parameters}, mode)
+
+    def conditional(self, values: np.ndarray) -> Exact:
+        return self._conditional(dict(zip(self.priors, values.T[:, :, None], strict=True)))
+
+    @cached_property
+    def _conditional(self) -> Any:
+        return self.model.conditional(self.arrays(), len(self.blocks[-1].labels))

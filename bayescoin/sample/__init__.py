@@ -1,0 +1,1 @@
+"""From a density to checked draws."""

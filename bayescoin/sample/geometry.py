@@ -1,0 +1,146 @@
+"""Before sampling: is there a posterior, where is it, and what frame makes it round?"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayescoin.compile.target import Target
+from bayescoin.errors import listed
+from bayescoin.optimise import tolerances as tol
+from bayescoin.optimise.curvature import scales
+from bayescoin.optimise.density import Density
+from bayescoin.optimise.explore import distinct, explore
+from bayescoin.optimise.laplace import Marginal
+from bayescoin.optimise.local import optimise
+from bayescoin.optimise.maximum import Maximum
+from bayescoin.optimise.newton import climb
+from bayescoin.optimise.peak import WALL, Peak
+from bayescoin.optimise.search import feasible
+from bayescoin.optimise.spikes import collapsed
+from bayescoin.sample.modes import Mode, Modes, weigh
+
+DECAY = 0.05  # a tail whose log mass falls by less for each log unit holds infinite mass
+TAIL_STEP, TAIL_STEPS, MOST_TAILS = 3.0, 4, 10  # such a tail is followed for 12 log units
+# A density is round if, at 32 points a little wider than its normal, it departs from that by less.
+ROUND_POINTS, ROUND_WIDTH, ROUND = 32, 1.5, 0.7
+
+
+class NoPosterior(Exception):
+    """Its arguments are a finding's code and the reason."""
+
+    CODES = "improper_posterior", "not_sampled"
+
+
+class Geometry(NamedTuple):
+    """NUTS runs on z, where u = centre + frame @ z."""
+
+    density: Density
+    centre: np.ndarray
+    frame: sparse.coo_array
+    round: bool  # close to a standard normal in z, so that little is left to adapt
+
+
+@np.errstate(all="ignore")
+def survey(
+    target: Target, mode: Maximum | None, likelihood: float = 1.0
+) -> tuple[list[Geometry], Modes | None]:
+    """A geometry for each mode to draw from, heaviest first; and if several, their masses.
+
+    It starts from the MAP. With likelihood 0 it surveys the prior.
+    """
+    inputs, frame = target.starts[0] if likelihood else target.centre, None
+    if mode and (peak := mode.peak):
+        target, inputs = _inside_walls(peak), np.where(peak.runs != 0, target.centre, peak.inputs)
+        frame = peak.frame if peak.isolated and not peak.corners.any() else None
+    latent = target.latent.any()
+    density = Marginal(target, 1.0, True) if latent else Density(target, 1.0, True, likelihood)
+    start = feasible(density, density.inside(inputs))
+    top = optimise(density, start, frame=frame)
+    if (open_ := _improper(top, start)).any():
+        names = [x for x, at in zip(target.labels, target.sources, strict=True) if open_[at].any()]
+        raise NoPosterior(
+            "improper_posterior",
+            f"The posterior is improper: its mass is infinite along {listed(names)}, so there are"
+            " no draws. Give proper priors; for an exact fit, a known sigma or a prior that is"
+            " zero at 0.",
+        )
+    peaks, thorough = [], True
+    if not density.unimodal:  # with the Jacobian, the modes are not those of the MAP's search
+        seen = [density.inside(end.inputs) for end in mode.ends] if mode else []
+        ends, thorough = explore([top], seen)
+        peaks = distinct([x for x in (top, *ends) if x.isolated and (x is top or not collapsed(x))])
+    # Only a mode above where a failed climb ended can stand in for it.
+    peaks = [x for x in peaks if top.isolated or x.height > top.value] or [top]
+    modes = weigh(density, [_mode(x, start) for x in peaks], thorough)
+    several, sampled = len(modes.each) > 1, modes.each if modes.reliable else modes.each[:1]
+    smooth = top.regular and not top.corners.any() and not several
+    return [_geometry(density, x, smooth) for x in sampled], modes if several else None
+
+
+def _inside_walls(peak: Peak) -> Target:
+    """The target with each wall that the MAP rests on made a bound, which NUTS cannot hit."""
+    density, target, support = peak.density, peak.density.target, peak.density.target.support.copy()
+    for j in np.flatnonzero((peak.corners == WALL) & ~target.transformed):
+        above = peak.u.copy()
+        above[j] += tol.WIDER_GAP * density.ulp(peak.u)[j] + tol.LAST_DIGIT
+        support[int(not np.isfinite(density.value(above))), j] = peak.inputs[j]
+    return target if (support == target.support).all() else replace(target, support=support)
+
+
+def _log_mass(top: Peak) -> float:
+    """Laplace's estimate, over the slice that the peak's columns span."""
+    return np.nan if top.failure else top.value + top.log_volume
+
+
+def _improper(top: Peak, start: np.ndarray) -> np.ndarray:
+    """The coordinates along which the mass does not die away."""
+    density, proper, free = top.density, top.density.target.proper, top.density.searched
+    if top.ridges and not proper and (open_ := np.any(top.ridges, axis=0)).any():
+        return open_
+    if top.earlier is not None and (top.unbounded or not proper):
+        distance = np.abs(top.u - top.earlier)[density.log_scale].max(initial=1.0)
+        ahead, behind = (_log_mass(climb(density, u, top.free)) for u in (top.u, top.earlier))
+        if not ahead - behind < -DECAY * distance:
+            return top.runs != 0
+    # Under flat priors a mode proves nothing: the far tail of a scale can still hold all the mass.
+    tails = [] if proper else free[density.bounded[free] & (density.upper[free] == np.inf)]
+    for j in tails[:MOST_TAILS]:
+        masses, u, way = [], top.u if top.isolated else start, np.arange(density.size) == j
+        for _ in range(TAIL_STEPS):
+            u = climb(density, u + TAIL_STEP * way, free[free != j]).u
+            masses.append(_log_mass(climb(density, u, free[free != j])))
+        if masses[-1] - masses[-2] > -DECAY * TAIL_STEP:
+            return way
+    return np.zeros(density.size, dtype=bool)
+
+
+def _mode(peak: Peak, start: np.ndarray) -> Mode:
+    """The peak with a frame for every coordinate, even where it is no smooth maximum."""
+    density, free, logs = peak.density, peak.density.searched, peak.density.log_scale
+    if not peak.isolated:  # no usable mode: hold the scales at the prior's middle
+        start = np.where(logs, density.inside(density.target.centre), start)
+        peak = climb(density, feasible(density, start), free[~logs[free]])
+    if peak.failure:
+        peak = climb(density, start, free[:0])
+    columns = [peak.whitening()]
+    if len(others := np.setdiff1d(free, peak.free[~peak.soft])):
+        longest = np.where(logs, 1, np.inf)[:, None]
+        columns.append(np.minimum(scales(density, peak.u, others), longest))
+    return Mode(peak.u, np.hstack(columns))
+
+
+def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
+    frame = sparse.coo_array(mode.frame)
+    if not isinstance(density, Marginal):
+        return Geometry(density, mode.centre, frame, smooth and _is_round(density, *mode))
+    _, (centre,), (sd,) = density.integrate(mode.centre[None])
+    latents = sparse.coo_array((sd, (density.inner, np.arange(len(sd)))), (density.size, len(sd)))
+    return Geometry(density.joint, centre, sparse.coo_array(sparse.hstack([frame, latents])), False)
+
+
+def _is_round(density: Density, centre: np.ndarray, frame: np.ndarray) -> bool:
+    z = ROUND_WIDTH * np.random.default_rng(0).normal(size=(ROUND_POINTS, frame.shape[1]))
+    departures = density.values(centre + z @ frame.T) + (z**2).sum(axis=1) / 2
+    return not z.size or np.std(departures) < ROUND * z.shape[1] ** 0.5

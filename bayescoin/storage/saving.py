@@ -1,0 +1,175 @@
+"""A result as plain numbers and JSON, and back. Nothing in a file is ever run."""
+
+import io
+import os
+import re
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayescoin.analysis.pipeline import Finding
+from bayescoin.analysis.result import Estimate, Maxima, Result, labelled
+from bayescoin.data.encoding import Encoding
+from bayescoin.data.rows import Rows
+from bayescoin.errors import InputError, warn
+from bayescoin.problem import priors
+from bayescoin.problem.base import Heading
+from bayescoin.problem.from_table import FromTable
+from bayescoin.problem.hooks import Arrays, Declaration
+from bayescoin.problem.parameters import Parameter
+from bayescoin.problem.priors import Prior
+from bayescoin.sample.nuts import Settings
+from bayescoin.sample.posterior import Posterior
+from bayescoin.storage import netcdf
+
+if TYPE_CHECKING:  # only a regression should pay for importing formulaic
+    from bayescoin.data.formulas import Formula
+
+Record = dict[str, Any]
+OF_THE_PROBLEM = "table", "weights", "rows_", "anchor_"  # how its arrays' names begin
+ABOUT, TABLES = ("log_density", "status", "reason"), ("values", "se", "cov")  # of an estimate
+
+
+class Stored(NamedTuple):
+    """A declared model's problem."""
+
+    record: Record
+    arrays: Arrays
+
+
+def save(path: str | os.PathLike, fit: Result, idata: Any, kept: Stored | None) -> None:
+    settings = {name: x for name, x in asdict(fit.settings).items() if name != "cores"}
+    record: Record = {"heading": asdict(fit.heading), "settings": settings}
+    record |= {"versions": fit.versions, "labels": list(fit.labels), "findings": fit.findings}
+    arrays: Arrays = {}
+    for name, x in (("mle", fit.mle), ("map", fit.map)):
+        record[name] = {part: getattr(x, part) for part in ABOUT} | {"cov": list(x.cov.index)}
+        arrays |= {f"{name}_{part}": getattr(x, part).to_numpy() for part in TABLES}
+    if drawn := fit.posterior:
+        record["retried"] = drawn.retried
+        arrays |= {"draws": drawn.values, "inputs": drawn.inputs, "diagnostics": drawn.diagnostics}
+    if kept := _stored(own) if isinstance(own := fit.maxima.at_hand, FromTable) else kept:
+        record["problem"], arrays = kept.record, arrays | kept.arrays
+    netcdf.write(path, idata, record, arrays)
+
+
+def result_of(record: Record, arrays: Arrays, idata: Any) -> Result:
+    """Without its problem."""
+    heading = Heading(**record["heading"])
+    heading = replace(heading, priors=[(name, text) for name, text in heading.priors])
+    posterior, findings = None, [Finding(*x) for x in record["findings"]]
+    if idata is not None:
+        stats = {name: x.to_numpy() for name, x in idata["sample_stats"].data_vars.items()}
+        drawn = arrays["draws"], arrays["inputs"], stats, arrays["diagnostics"]
+        posterior = Posterior(*drawn, record["retried"])
+    maxima = Maxima(None, {}, posterior.seen if posterior else ())
+    settings = Settings(**record["settings"])
+
+    def estimate(name: str, prior: float) -> Estimate:
+        numbers = (arrays[f"{name}_{part}"] for part in TABLES)
+        tables = labelled(record["labels"], record[name]["cov"], *numbers)
+        log_density, status, reason = (record[name][part] for part in ABOUT)
+        return Estimate(*tables, log_density, status, reason, maxima, prior)
+
+    mle, mode = estimate("mle", 0.0), estimate("map", 1.0)
+    return Result(heading, mle, mode, findings, settings, posterior, maxima, record["versions"])
+
+
+def _prior_record(prior: Prior) -> Record:
+    return asdict(replace(prior, dist=None)) | {"dist": prior.dist is not None}
+
+
+def _prior(record: Record) -> Prior:
+    if record["dist"]:
+        return priors.parse("a saved parameter", record["text"])[0]
+    if record["family"] not in priors.families():
+        raise ValueError(f"unknown prior {record['family']!r}")
+    return replace(Prior(**record), numbers=tuple(record["numbers"]), dist=None)
+
+
+def _stored(problem: FromTable) -> Stored:
+    model, rows, defaults = problem.model, problem.rows, []
+    record: Record = {"class": None, "arguments": {}, "given": {}}
+    # A subclass is code, and so is a prior that was given as a compound PyMC object.
+    compound = any(x.text.endswith("(...)") for each in model.priors.values() for x in each)
+    if type(model).__module__.startswith("bayescoin.models.") and not compound:
+        given = {name: list(map(_prior_record, each)) for name, each in model.priors.items()}
+        record = {"class": type(model).__name__, "arguments": model.arguments, "given": given}
+    arrays = {f"rows_{name}": x for name, x in rows.arrays.items()} | {"weights": rows.weights}
+    for x in problem.parameters:
+        own = [None if prior.origin == "given" else _prior_record(prior) for prior in x.prior]
+        defaults.append({"name": x.name, "coords": x.coords, "kind": x.kind, "priors": own})
+        arrays |= {} if x.anchor is None else {f"anchor_{x.name}": x.anchor}
+    if (table := problem.table) is not None:  # Parquet takes no column of mixed types
+        mixed = [name for name, x in table.items() if "mixed" in pd.api.types.infer_dtype(x)]
+        index = False if "mixed" in pd.api.types.infer_dtype(table.index) else None
+        content = table.astype(dict.fromkeys(mixed, "str")).to_parquet(index=index)
+        arrays["table"] = np.frombuffer(content, np.uint8)
+    record |= {"defaults": defaults, "encoding": asdict(problem.encoding)}
+    return Stored(record | {"constant": rows.constant, "arrays": list(rows.arrays)}, arrays)
+
+
+def stored(record: Record, arrays: Arrays) -> Stored | None:
+    own = {name: x for name, x in arrays.items() if name.startswith(OF_THE_PROBLEM)}
+    return Stored(record["problem"], own) if "problem" in record else None
+
+
+def given_priors(kept: Stored) -> dict[str, list[Prior]]:
+    return {name: list(map(_prior, each)) for name, each in kept.record["given"].items()}
+
+
+def problem_of(kept: Stored, model: Declaration, heading: Heading) -> FromTable:
+    from pyarrow.parquet import ParquetFile
+
+    (record, arrays), held, table = kept, [], None
+    for x in record["defaults"]:
+        own = [prior and _prior(prior) for prior in x["priors"]]
+        shaped = Parameter(x["name"], own, None, coords=x["coords"], kind=x["kind"])
+        held.append(replace(shaped, anchor=arrays.get(f"anchor_{x['name']}")))
+    if "table" in arrays:  # Arrow's threads may outlive a short script, and abort it on its way out
+        file = ParquetFile(io.BytesIO(arrays["table"].tobytes()), pre_buffer=False)
+        table = file.read(use_threads=False).to_pandas(use_threads=False)
+    columns = {name: arrays[f"rows_{name}"] for name in record["arrays"]}
+    rows = Rows(columns, arrays["weights"], record["constant"])
+    encoding = Encoding(**record["encoding"])
+    problem = FromTable(model, table, encoding, rows, heading.rows, heading.dropped, held)
+    if record.get("version") == 1 and (formula := getattr(model.reader, "formula", None)):
+        _reread(problem, formula)
+    return problem
+
+
+def _reread(problem: FromTable, formula: "Formula") -> None:
+    """Version 1 kept a transform's state under another name, or lost it, and misread some terms."""
+    state = problem.encoding.state
+    calls = [call for x in (formula.outcome, *formula.factors) for call in x.calls]
+    for call in calls:
+        old = re.sub("`(.*?)`", lambda name: re.sub(r"\W|^(?=\d)", "_", name[1]), call.text)
+        if old in state:
+            state[call.text] = state[old]
+    if problem.table is not None and calls:
+        with suppress(InputError):
+            state.update(formula.encode(problem.table).state | state)
+            now, then = Rows.of(problem.arrays()), problem.rows
+            new, saved = (x["X"].T @ (x.weights[:, None] * x["X"]) for x in (now, then))
+            if np.abs(new - saved).max() <= 1e-8 * np.abs(saved).max():
+                return
+        warn(
+            "The version that saved this fit misread a term of its formula, so its results do not"
+            " suit predictions or updates. Fit the data again."
+        )
+
+
+def require_match(fit: Result, idata: Any) -> None:
+    """That the problem which the user supplied is the one that was fitted."""
+    problem, saved = fit.problem, idata.get("observed_data", {}) if idata else None
+    with suppress(ValueError, LookupError):  # the saved rows are not of this model's shape
+        observed = problem.observed().get("observed_data", {}) if saved is not None else {}
+        same = all(np.array_equal(saved[block.name], y) for block, y in observed.items())  # type: ignore[index]
+        same = same and dict(problem.heading.priors) == dict(fit.heading.priors)
+        if same and problem.labels == list(fit.labels):
+            return
+    where = "in their parameters, priors or responses"
+    raise InputError(f"That model and data differ from those of the saved fit, {where}.")

@@ -1,0 +1,49 @@
+"""Simulation-based calibration: a truth drawn from the prior has a uniform rank among the draws."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayescoin as bc
+
+X = np.linspace(-1, 3, 15)
+
+
+def a_coin(rng):
+    theta = stats.truncnorm(-0.3 / 0.4, 0.7 / 0.4, 0.3, 0.4).rvs(random_state=rng)
+    return [theta], {"heads": rng.binomial(12, theta), "flips": 12}
+
+
+def a_mean(rng):
+    mu, sigma = rng.normal(1, 2), rng.gamma(3, 1 / 2)
+    return [mu, sigma], rng.normal(mu, sigma, 8)
+
+
+def a_line(rng):
+    a, b, sigma = rng.normal(0, 2), rng.laplace(0, 1), rng.gamma(3, 1 / 2)
+    return [a, b, sigma], {"x": X, "y": rng.normal(a + b * X, sigma)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "world"),
+    [
+        (bc.Coin(priors={"theta": "Normal(0.3, 0.4)"}), a_coin),
+        (bc.GaussianMean(priors={"mu": "Normal(1, 2)", "sigma": "Gamma(3, 2)"}), a_mean),
+        (
+            bc.LinearRegression(
+                "y ~ x",
+                priors={"Intercept": "Normal(0, 2)", "x": "Laplace(0, 1)", "sigma": "Gamma(3, 2)"},
+            ),
+            a_line,
+        ),
+    ],
+)
+def test_ranks_are_uniform(model, world, tolerant):
+    rng, ranks = np.random.default_rng(0), []
+    for seed in range(1000):
+        truth, data = world(rng)
+        draws = model.fit(data, seed=seed)._result.posterior.flat
+        ranks.append((draws[::40][:99] < truth).sum(axis=0))
+    for column in np.transpose(ranks):
+        assert stats.chisquare(np.bincount(column // 5, minlength=20)).pvalue > 0.001
