@@ -1,10 +1,10 @@
 """What the regressions share: a formula, and priors that are scaled to its design."""
 
-from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from bayescoin.data import tables
 from bayescoin.data.designs import Design
 from bayescoin.data.formulas import Formula, has_dot
 from bayescoin.data.rows import residual_spreads
@@ -41,10 +41,11 @@ class Regression(Model):
         layout = {"coords": {"term": names}, "kind": "terms", "tiers": tiers, "anchor": anchor}
         return Parameter("beta", priors, start, scaled=True, **layout)  # type: ignore[arg-type]
 
-    def settled(self, available: Sequence[str]) -> Self:
+    def settled(self, data: Any) -> Self:
         """The model with the `.` of its formula spelled out."""
-        if not (available and has_dot(self.reader.text)):
+        if not has_dot(self.reader.text):
             return self
+        available = (data if tables.is_lazy(data) else tables.as_frame(data)).columns
         text = Formula(self.reader.text, [x for x in available if x not in self.reader.per]).text
         model = type(self)(**self.arguments | {"formula": text})  # type: ignore[arg-type]
         model.priors = self.priors

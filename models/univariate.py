@@ -56,7 +56,7 @@ class Univariate(Model):
         self.family = next((name for name in FAMILIES if name.lower() == str(family).lower()), "")
         if not self.family:
             raise unknown("family", family, FAMILIES)
-        self.names, check, self.unimodal = FAMILIES[self.family]
+        self.names, check, self.proof = FAMILIES[self.family]
         self.reader, self.extra_starts = Reader(column, check), 2 * (self.family == "StudentT")
         self.exact_test = "t" if self.family == "LogNormal" else None
 
@@ -84,6 +84,9 @@ class Univariate(Model):
         shortfall = min(2 * rows.moments(np.log(y / mean))[0], 0.0)
         high = 1 + np.sqrt(-np.expm1(shortfall))
         return Rows({"y": mean * np.array([high, np.exp(shortfall) / high])}, np.full(2, count / 2))
+
+    def unimodal(self, rows: Rows, parameters: Any) -> bool:
+        return bool(self.proof and self.proof(rows, parameters))
 
     def conjugate(self, rows: Rows, priors: dict[str, Any], mode: object) -> Exact | None:
         total, prior = rows.weights @ rows["y"], priors[self.names[0]][0]

@@ -51,9 +51,17 @@ def density(
     return Curve(method, float(width), len(column) - len(data), x, at(x), at)
 
 
+def _spread(data: np.ndarray) -> float:
+    """The sd, or less where outliers inflate it."""
+    return min(data.std(ddof=1), np.subtract(*np.quantile(data, [0.75, 0.25])) / 1.349 or np.inf)
+
+
 def _histogram(data: np.ndarray, bins: Any) -> tuple[float, Callable]:
-    if bins is None:  # Freedman and Diaconis's, within bounds that NumPy sets
-        bins = min(len(np.histogram_bin_edges(data - data[0], "auto")) - 1, MOST_BINS)
+    if (
+        bins is None
+    ):  # Freedman and Diaconis's, bounded: NumPy's "fd" has no limit beside an outlier
+        count = np.ptp(data) / (2.7 * _spread(data) * len(data) ** (-1 / 3))
+        bins = int(np.clip(count, np.log2(len(data)) + 1, 1000))
     check_count("bins", bins, 1)
     if bins > MOST_BINS:
         raise InputError(f"{bins:,} bins pass the limit of {MOST_BINS:,}.")
@@ -67,19 +75,24 @@ def _histogram(data: np.ndarray, bins: Any) -> tuple[float, Callable]:
 
 
 def _kernel(data: np.ndarray, width: Any) -> tuple[float, Callable]:
-    from scipy import stats
-
-    if width is None:  # Silverman's rule
-        spread = min(data.std(ddof=1), stats.iqr(data, scale="normal") or np.inf)
-        width = 0.9 * spread * len(data) ** -0.2
+    """SciPy's takes its width from the covariance, which fails where the two are far apart."""
+    width = 0.9 * _spread(data) * len(data) ** -0.2 if width is None else width  # Silverman's rule
     if not 0 < width < np.inf:
         raise InputError(f"bandwidth must be a positive number, not {width!r}.")
-    z, counts = (data - data[0]) / width, np.ones_like(data)
-    if len(z) > 5000:  # values within a hundredth of the kernel's width count as one
-        _, cell, counts = np.unique(np.round(100 * z), return_inverse=True, return_counts=True)
-        z = np.bincount(cell, z) / counts
-    kernel = stats.gaussian_kde(z, lambda _: np.cov(z, aweights=counts) ** -0.5, counts)
-    return width, lambda x: kernel(np.clip(x - data[0], -1e100, 1e100) / width) / width
+    weights, middle = np.full(len(data), 1 / len(data)), np.median(data)
+    if len(data) > 5000:  # values within a hundredth of the kernel's width count as one
+        cells = np.round((data - middle) / (width / 100))
+        _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        data, weights = middle + np.bincount(cell, data - middle) / counts, counts / len(data)
+
+    def at(x: np.ndarray) -> np.ndarray:
+        parts = np.array_split(x, len(x) * len(data) // 2_000_000 + 1)
+        z = (np.minimum(np.abs(part[:, None] - data) / width, 40) for part in parts)
+        return (
+            np.concatenate([np.exp(-(x**2) / 2) @ weights for x in z]) / width / np.sqrt(2 * np.pi)
+        )
+
+    return width, at
 
 
 def _neighbours(data: np.ndarray, k: Any) -> tuple[float, Callable]:

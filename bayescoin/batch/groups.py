@@ -64,7 +64,8 @@ def _sorted(
     """The model, its columns in the order of their groups, and the size of each group."""
     frame = data if tables.is_lazy(data) else tables.as_frame(data)
     tables.select(pd.DataFrame(columns=list(frame.columns)), by)
-    model = model.settled(others := [name for name in frame.columns if name not in by])
+    others = [name for name in frame.columns if name not in by]
+    model = model.settled(pd.DataFrame(columns=others))
     needed = needed_columns(model, others + [name for name in by if name in model.reader.named])
     frame = frame[list(dict.fromkeys([*by, *needed]))]
     frame = frame.compute() if tables.is_lazy(data) else frame
@@ -121,6 +122,7 @@ def _coins(model: Declaration, arrays: Arrays, cuts: np.ndarray, posterior: bool
     (theta,) = FromTable.of_arrays(model, Encoding(), arrays).parameters
     if not (shapes := theta.prior[0].beta_shapes):
         return []
+    # As complex numbers the pairs of heads and tails sort faster than as rows.
     tallies = np.append(0, arrays["y"] + 1j * (arrays["flips"] - arrays["y"])).cumsum()
     pairs, which = np.unique(np.diff(tallies[cuts]), return_inverse=True)
     counts, before = np.array([pairs.real, pairs.imag]), np.array(shapes)[:, None]

@@ -144,7 +144,10 @@ def simulate(
     errors = pd.DataFrame(errors).where(exists := np.isfinite(errors))
     held = np.dstack([*np.moveaxis(np.array(covers)[order], 1, 0), within]).reshape(repeats, -1)
     scores = {"bias": errors.mean(), "rmse": (errors**2).mean() ** 0.5}
-    scores |= {"coverage": (0 * errors + held).mean(), "undefined": 1 - exists.mean(axis=0)}
+    scores |= {
+        "coverage": pd.DataFrame(held * 1.0).where(exists).mean(),
+        "undefined": 1 - exists.mean(axis=0),
+    }
     index = pd.MultiIndex.from_product(
         [problem.labels, ESTIMATORS], names=["parameter", "estimator"]
     )

@@ -111,7 +111,7 @@ def _data(model: "Model", path: Path, options: SimpleNamespace) -> Any:
     file: files.File = kind(path, reader.named + by, [*by, *filter(None, [reader.group])], how)
     if by:
         return file
-    file = file[needed_columns(model.settled(file.columns), file.columns)]
+    file = file[needed_columns(model.settled(file), file.columns)]
     return file if is_piecewise(model) and file.large else file.compute()
 
 

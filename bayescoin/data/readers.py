@@ -40,7 +40,7 @@ class Reader:
 
     def predictors(self, data: Any, fitted: pd.DataFrame | None) -> pd.DataFrame:
         """The columns that a prediction needs."""
-        return tables.select(tables.as_frame(data), [] if fitted is None else list(fitted)[1:])
+        return tables.as_frame(data)[[]]
 
     def blank(self, n: Any) -> pd.DataFrame:
         """A table for `simulate` to fill."""

@@ -35,13 +35,6 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(type(data), "columns")
 
 
-def names(data: Any) -> list[str]:
-    """The columns of a table; of anything else, none."""
-    if isinstance(data, Mapping | pd.DataFrame):
-        return list(map(str, data))
-    return list(as_frame(data)) if is_table(data) else []
-
-
 def as_frame(data: Any, name: str = "value") -> pd.DataFrame:
     """A frame that may be changed freely. A bare list of values becomes the column `name`."""
     if is_lazy(data):

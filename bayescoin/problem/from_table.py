@@ -104,7 +104,7 @@ class FromTable(Problem):
             constant=self.rows.constant,
             proper=self.proper,
             extra_starts=model.extra_starts,
-            unimodal=bool(model.unimodal and model.unimodal(self.rows, self.parameters)),
+            unimodal=model.unimodal(self.rows, self.parameters),
             bounded_by_prior=False,
         )
 
@@ -172,7 +172,7 @@ class FromTable(Problem):
         return replace(self, table=table, rows=rows, used=count, dropped=0, held=self.parameters)
 
     def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[tuple[Any, slice]]]:
-        table = self.model.reader.predictors(self.original() if new is None else new, self.table)
+        table = self._predictors(new)
         whole, place = ~tables.missing(table), np.full(len(table), -1)
         rows = table[whole]
         # Rows that repeat, as a coin's all do, are predicted once.
@@ -187,14 +187,23 @@ class FromTable(Problem):
         parts = (rows.iloc[at : at + chunk] for at in range(0, len(rows), chunk))
         return table.index, place, map(on, parts)
 
+    def _predictors(self, new: Any) -> pd.DataFrame:
+        model = self.model
+        if type(model).inputs is Declaration.inputs:
+            return model.reader.predictors(self.original() if new is None else new, self.table)
+        table = self.original()  # a subclass reads for itself, and may need a response to do so
+        response = {model.column or table.columns[0]: table.iloc[0, 0]}
+        return (table if new is None else model.read(tables.as_frame(new).assign(**response))).iloc[
+            :, 1:
+        ]
+
     def with_responses(self, responses: Iterator[Arrays]) -> Iterator["FromTable"]:
         arrays = self.arrays()
         return (FromTable.of_arrays(self.model, self.encoding, arrays | y) for y in responses)
 
     def exact(self, mode: Maximum) -> Exact | None:
-        if not (self.model.conjugate and mode.peak):
-            return None
-        return self.model.conjugate(self.rows, {x.name: x.prior for x in self.parameters}, mode)
+        priors = {x.name: x.prior for x in self.parameters}
+        return self.model.conjugate(self.rows, priors, mode) if mode.peak else None
 
     def conditional(self, values: np.ndarray) -> Exact:
         return self._conditional(dict(zip(self.priors, values.T[:, :, None], strict=True)))

@@ -13,6 +13,8 @@ from bayescoin.data.encoding import Encoding
 from bayescoin.data.readers import Reader
 from bayescoin.data.rows import Rows
 from bayescoin.errors import InputError
+from bayescoin.optimise.maximum import Maximum
+from bayescoin.problem.closed_forms import ByName, Exact
 from bayescoin.problem.parameters import Block, Parameter
 from bayescoin.problem.priors import Priors, parse
 
@@ -25,12 +27,11 @@ class Declaration:
 
     extra_starts = 3
     compress: Any = None  # (rows) -> Rows
-    unimodal: Any = None  # (rows, parameters) -> bool
-    conjugate: Any = None  # (rows, priors, mode) -> Exact | None
     marginal: Any = None  # like `declare`, with `latent` integrated out
     conditional: Any = None  # (arrays, count) -> a function from the parameters to an Exact
     details: Any = None  # (table, encoding, mode) -> further tables for Fit.details
     exact_test: Literal["binomial", "t"] | None = None
+    column: str | None = None
     arguments: dict[str, Any]
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
@@ -71,6 +72,12 @@ class Declaration:
         """Starting points, each as changes to the parameters' own starts."""
         return [{}]
 
+    def unimodal(self, rows: Rows, parameters: Sequence[Parameter]) -> bool:
+        return False
+
+    def conjugate(self, rows: Rows, priors: ByName, mode: Maximum) -> Exact | None:
+        return None
+
     def latent(self, encoding: Encoding) -> Block | None:
         return None
 
@@ -94,8 +101,8 @@ class Declaration:
     def response(self, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
         return self.reader.response(table, encoding)
 
-    def settled(self, available: Sequence[str]) -> Self:
-        """The model to use on a table of these columns."""
+    def settled(self, data: Any) -> Self:
+        """The model to use on these data."""
         return self
 
 

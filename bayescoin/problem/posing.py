@@ -23,10 +23,10 @@ FEW_ROWS = 1000  # a piece that compresses to so few is never too large
 
 def posed(model: Declaration, data: Any) -> Problem:
     if tables.is_lazy(data):
-        return _in_pieces(model.settled(list(data.columns)), data)
+        return _in_pieces(model.settled(data), data)
     if isinstance(model, Source):
         return FromPyMC(model, data)
-    model = model.settled(tables.names(data))
+    model = model.settled(data)
     return FromTable.of(model, model.read(data).copy())
 
 

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,7 @@ from bayescoin.errors import InputError, first_line, hushed, unknown
 
 INF = math.inf
 Priors = Mapping[str, Any] | None  # as a user gives them
+LEAST_MASS = 1e-6  # in log CDF: a smaller difference has lost its digits
 
 # From a family's arguments to its numbers, its support and its middle. PyMC takes milliseconds to
 # say the same, and repeated work scales thousands of default priors.
@@ -90,6 +92,12 @@ class Prior:
         from scipy.integrate import tanhsinh
 
         x = pt.dvector()
+        with suppress(NotImplementedError):
+            log_cdf = graphs.interpreted([x], [pm.logcdf(self.variable(), x)])
+            inside = [lower > self.lower, upper < self.upper]
+            below, above = np.where(inside, log_cdf(np.array([lower, upper]))[0], [-INF, 0])
+            if above - below > LEAST_MASS:
+                return float(above + np.log1p(-np.exp(below - above)))
         logp = graphs.interpreted([x], [pm.logp(self.variable(), x)])
         ends = max(lower, self.lower), min(upper, self.upper)
         cuts = np.array([ends[0], np.clip(self.centre, *ends), ends[1]])
@@ -109,7 +117,7 @@ def default(name: str, text: str, scaled: bool) -> list[Prior]:
     priors = parse(name, text)
     if not scaled:
         return [replace(prior, origin="default") for prior in priors]
-    short = re.sub(r"[0-9.]+(e[-+]?[0-9]+)?", lambda x: f"{float(x[0]):.3g}", text)
+    short = re.sub(r"\b[0-9][0-9.]*(e[-+]?[0-9]+)?", lambda x: f"{float(x[0]):.3g}", text)
     if priors[0].family == "Normal":  # its mean needs the digits that its sd can see
         mean, sd = priors[0].numbers
         digits = min(15, 4 + int(math.log10(max(abs(mean) / sd, 1))))
@@ -174,7 +182,8 @@ def parse(name: str, given: Any) -> list[Prior]:
     if found := re.fullmatch(r"(\w+)\(([-+.,0-9e ]+)\)", text):
         with suppress(KeyError, TypeError, ValueError):  # PyMC will say what is wrong
             arguments = [float(x) for x in found[2].split(",")]
-            if np.isfinite(sum(arguments)) and min(arguments[found[1] == "Normal" :]) > 0:
+            scales = arguments[1:] if found[1] == "Normal" else arguments
+            if math.isfinite(sum(arguments)) and min(scales) > sys.float_info.min:
                 return [plain(found[1], arguments, text)]
     try:
         with graphs.building(), hushed(), np.errstate(all="ignore"):

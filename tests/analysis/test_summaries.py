@@ -55,3 +55,21 @@ def test_draws_at_the_largest_tree_depth_are_seen(tolerant):
     seen = az.diagnose(fit.idata, show_diagnostics=False, return_diagnostics=True)[1]
     assert seen["treedepth"]["n_max"] > 0
     assert codes(fit) & {"max_treedepth", "draws_ok"} == {"max_treedepth"}
+
+
+def test_a_cut_prior_s_mass_is_right_for_a_spike_and_in_any_unit():
+    model = bc.Coin(priors={"theta": "Gamma(0.001, 0.001)"})
+    prior, found = stats.gamma(0.001, scale=1000), model.fit("HHTHT", seed=1).evidence()
+    total = prior.expect(lambda x: x**3 * (1 - x) ** 2, lb=0, ub=1) / prior.cdf(1)
+    assert abs(found.log - np.log(total)) < 4 * found.se
+    (narrow,) = bc.GaussianMean(priors={"sigma": "Normal(0, 1e-19)"}).priors["sigma"]
+    assert narrow.log_mass(0, np.inf) == digits(np.log(0.5))
+
+
+def test_a_density_keeps_its_detail_beside_an_outlier_and_at_any_width():
+    assert bc.density([-1e18, 0, 1, 2, 3, 4.0], bandwidth=1)(20) < 1e-50
+    assert bc.density(np.linspace(0, 1, 6000), bandwidth=500)(0.5) == digits(
+        stats.norm.pdf(0) / 500, 5
+    )
+    values = [*stats.norm.ppf(np.linspace(0.001, 0.999, 1000)), 999]
+    assert bc.density(values, "histogram")(0) == pytest.approx(0.4, abs=0.05)

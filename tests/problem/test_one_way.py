@@ -93,13 +93,13 @@ class Sites(bc.Model):
     """Random intercepts, with a latent variable that the subclass simply declares."""
 
     def read(self, data):
-        return pd.DataFrame(data)[["level", "site"]]
+        return pd.DataFrame({"level": data["level"], "place": data["site"]})
 
     def encode(self, table):
-        return Encoding({"site": sorted(set(table["site"]))})
+        return Encoding({"site": sorted(set(table["place"]))})
 
     def inputs(self, table, encoding):
-        return {"index": np.searchsorted(encoding.levels["site"], table["site"])}
+        return {"index": np.searchsorted(encoding.levels["site"], table["place"])}
 
     def latent(self, encoding):
         return Block("z", encoding.levels)
@@ -164,7 +164,7 @@ class Waits(bc.Model):
         return [{"rate": 0.1}, {}]
 
     def unimodal(self, rows, parameters):
-        return True
+        return not super().unimodal(rows, parameters)
 
     def conjugate(self, rows, priors, mode):
         total = rows.weights @ rows["y"] / self.unit
