@@ -72,7 +72,7 @@ class Fit:
         # ArviZ takes its tail ESS from this setting alone, whatever `ci_prob` it is given.
         defaults = arviz.rc_context({"stats.ci_prob": PROB, "stats.ci_kind": "eti"})
         with LOCK, defaults, np.errstate(all="ignore"):
-            return arviz.summary(self.to_arviz(), **options)
+            return arviz.summary(trees.with_linear_angles(self.to_arviz()), **options)
 
     def to_arviz(self, *groups: str) -> Any:
         """A copy of `idata` with any of log_likelihood, log_prior, prior, posterior_predictive."""

@@ -6,7 +6,6 @@ from typing import Any
 from bayescoin.errors import InputError
 from bayescoin.fit import Fit
 from bayescoin.model import Model, from_pymc
-from bayescoin.problem.posing import posed
 from bayescoin.startup import MODELS, public
 from bayescoin.storage import netcdf, saving
 
@@ -26,6 +25,6 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{os.fspath(path)} is damaged, or was edited: {error}") from None
     if given:
-        result.maxima.at_hand = result.maxima.at_hand or posed(given, data)
+        result.maxima.at_hand = result.maxima.at_hand or saving.posed_again(result, given, data)
         saving.require_match(result, idata)
     return Fit(result.mle, result.map, idata, result.findings, result, stored)

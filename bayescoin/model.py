@@ -53,7 +53,7 @@ class Model(Declaration):
     def to_pymc(self, data: Any = None, *, flat: bool = False) -> Any:
         """The ordinary `pm.Model` on the original rows, or its flat-prior variant."""
         problem = posed(self, data)
-        return problem.flat_variant() if flat else problem.pymc()
+        return problem.flat_variant() if flat else problem.as_given()
 
     def fit_groups(
         self,
@@ -100,8 +100,8 @@ def from_pymc(
 ) -> Model:
     """Give a `pm.Model`, or a function `data -> pm.Model`, the verbs of the built-in models.
 
-    `latent` names variables to integrate out where the graph cannot tell. `potentials` marks
-    each `pm.Potential` as "prior" or "likelihood".
+    `latent` names the variables to integrate out, in place of those that are found. `potentials`
+    marks each `pm.Potential` as "prior" or "likelihood".
     """
-    latents = [latent] if isinstance(latent, str) else list(latent or [])
+    latents = None if latent is None else [latent] if isinstance(latent, str) else list(latent)
     return OwnModel(model, latents, dict(potentials or {}))

@@ -204,3 +204,18 @@ def test_version_2_s_files_open_whole(tolerant):
     pooled = bc.load(FIXTURES / "format-2-pooled.nc")
     assert list(pooled.details["raw"]) == [0.05, 0.45, 0.2, 0.75]
     assert list(pooled.predict()["map"]) == digits(list(20 * pooled.map.values[2:]), 6)
+
+
+@pytest.mark.parametrize(("version", "labels", "latent"), [(2, 6, False), (3, 9, True)])
+def test_an_own_fit_keeps_the_latents_and_labels_that_it_was_saved_with(
+    version, labels, latent, tmp_path
+):
+    def declare():
+        chol, _, _ = pm.LKJCholeskyCov("L", n=2, eta=2, sd_dist=pm.Gamma.dist(4, 4))
+        mean = pm.Gamma("tau", 25, 4) * pm.Normal("z", shape=2)
+        pm.MvNormal("y", mean, chol=chol, observed=[[1, 2.0], [0, 1], [2, 1], [1, 4]])
+
+    bc.load(FIXTURES / f"format-{version}-own.nc").save(tmp_path / "again.nc")
+    fit = bc.load(tmp_path / "again.nc", model=own(declare))
+    assert (len(fit.compare()), "(latent)" in str(fit)) == (labels, latent)
+    assert list(fit.sensitivity().loc[1.0]) == digits(list(fit.map.values), 6)

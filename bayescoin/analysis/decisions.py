@@ -11,15 +11,17 @@ from bayescoin.analysis.result import Result
 from bayescoin.errors import InputError, check_known, hushed
 from bayescoin.startup import array_stats
 
+MOST_COUNTS = 200  # more different whole numbers than this are smoothed as any others
+
 
 def _marginal(fit: Result, parameter: str) -> tuple[np.ndarray, Any]:
     """Its draws, and its frozen SciPy distribution if it has one."""
     at = fit.place(parameter)
-    return fit.draws.flat[:, at], fit.exact and fit.exact.marginal(at)
+    return fit.draws.linear[:, at], fit.exact and fit.exact.marginal(at)
 
 
 def probability(fit: Result, parameter: str, above: float | None, below: float | None) -> float:
-    (draws, exact), given = _marginal(fit, parameter), [x for x in (above, below) if x is not None]
+    exact, given = _marginal(fit, parameter)[1], [x for x in (above, below) if x is not None]
     if not given or not all(isinstance(end, Real) and end == end for end in given):
         raise InputError(f"Give a number for above=, below= or both, not {above!r} and {below!r}.")
     low, high = -np.inf if above is None else above, np.inf if below is None else below
@@ -28,6 +30,7 @@ def probability(fit: Result, parameter: str, above: float | None, below: float |
             f"Nothing is above {low:g} and below {high:g}. Swap them, or add two calls."
         )
     if exact is None:
+        draws = fit.draws.flat[:, fit.place(parameter)]  # an angle as it is, between -π and π
         return float(((draws > low) & (draws < high)).mean())
     if low > exact.median():  # subtract in the tail, where the digits are
         return float(exact.sf(low) - exact.sf(high))
@@ -53,6 +56,9 @@ def decide(fit: Result, parameter: str, loss: str | Callable[[Any, Any], Any]) -
 
 def smoothed(draws: np.ndarray, width: float = 1.3) -> tuple[np.ndarray, np.ndarray]:
     """ArviZ's kernel estimate, in any unit, with far outliers kept from coarsening its grid."""
+    if not (draws % 1).any() and np.ptp(draws) < MOST_COUNTS:  # whole numbers: their shares
+        shares = np.bincount((draws - draws.min()).astype(int)) / len(draws)
+        return draws.min() + np.arange(len(shares)), shares
     low, middle, high = np.quantile(draws, [0.05, 0.5, 0.95])
     scale = high - low or np.ptp(draws)
     z = (draws - middle) / scale

@@ -111,6 +111,7 @@ def _why_meaningless(problem: Problem) -> str:
 
 def evidence(fit: Result) -> Evidence:
     problem, mode, inputs = fit.problem, fit.maxima[1.0], fit.draws.inputs
+    problem.require_gradient("The evidence")
     if why := _why_meaningless(problem):
         remedy = "Give proper priors that were chosen without the data, or compare by LOO."
         raise InputError(f"The evidence has no meaning here: {why}. {remedy}")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from bayescoin.analysis import on_priors, on_shape
 from bayescoin.analysis.pipeline import COLUMNS, Finding, Solution, side_by_side, summary
 from bayescoin.errors import counted, listed
@@ -17,12 +19,22 @@ def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
     if not brief and (dropped := fit.problem.heading.dropped):
         rows, were = counted(dropped, "row"), "were" if dropped > 1 else "was"
         found.append(Finding("rows_dropped", None, f"{rows} with a missing value {were} dropped."))
-    checks = _statuses, on_shape.optima, _approximations, on_priors.conflicts, on_priors.too_narrow
+    checks = (
+        _statuses,
+        on_shape.optima,
+        _spikes,
+        _methods,
+        on_priors.conflicts,
+        on_priors.too_narrow,
+    )
     found += [finding for check in checks for finding in check(fit)]
     if not fit.posterior:
         return [*found, fit.no_posterior] if fit.no_posterior else found
     if not brief:
         table = dict(zip(COLUMNS, side_by_side(fit.points, summary(fit.posterior)).T, strict=True))
+        if shown := fit.problem.heading.order:  # name nothing that is not printed
+            hidden = np.setdiff1d(np.arange(len(fit.problem.labels)), shown)
+            table["prior_pull"][hidden] = table["map_gap"][hidden] = 0.0
         found += on_priors.pulls(fit, table)
         found += [] if fit.posterior.modes else on_shape.gaps(fit, table)
     sampling = on_shape.sampling(fit.problem.labels, fit.posterior)
@@ -36,7 +48,7 @@ def _statuses(fit: Solution) -> Iterator[Finding]:
             yield Finding(x.status, x.culprit, f"{name}: {x.reason}")
 
 
-def _approximations(fit: Solution) -> Iterator[Finding]:
+def _spikes(fit: Solution) -> Iterator[Finding]:
     if not (peak := fit.mode.peak):
         return
     target = peak.density.target
@@ -53,10 +65,24 @@ def _approximations(fit: Solution) -> Iterator[Finding]:
             " likelihood can grow without bound as one component shrinks onto a single value."
         )
         yield Finding("local_maximum", None, message)
-    if isinstance(peak.density, Marginal):
-        latent = listed((x for i, x in enumerate(target.labels) if target.is_latent(i)), 4)
+
+
+def _methods(fit: Solution) -> Iterator[Finding]:
+    problem, peak = fit.problem, fit.mode.peak or fit.mle.peak
+    if problem.obstacle and fit.posterior:
+        message = f"The draws come from PyMC's {fit.posterior.sampler}, because {problem.obstacle}."
+        yield Finding("other_sampler", None, message)
+    elif names := [rv.name for rv in problem.roles.latent]:
         code, how = "laplace_approximation", "by Laplace's approximation, so both are approximate"
-        if peak.density.exact(peak.u if peak.earlier is None else peak.earlier):
-            code, how = "latent", "exactly, as they are Gaussian"
-        listing = "Those are listed at their conditional modes."
-        yield Finding(code, None, f"The MLE and MAP integrate out {latent} {how}. {listing}")
+        density = peak and peak.density
+        if (
+            peak
+            and isinstance(density, Marginal)
+            and density.exact(peak.u if peak.earlier is None else peak.earlier)
+        ):
+            code, how = "latent", "exactly, as it is Gaussian"
+        message = (
+            f"Taken as latent: {listed(names, 4)}. The MLE and MAP integrate that out {how}, and"
+            " list it at its conditional mode."
+        )
+        yield Finding(code, None, message + " latent= overrides this." * (not problem.parameters))

@@ -7,6 +7,7 @@ from scipy.special import chdtr, chdtrc, ndtr, stdtr
 from bayescoin.analysis.decisions import probability
 from bayescoin.analysis.evidence import log_marginal, prior_alone
 from bayescoin.analysis.result import Result
+from bayescoin.data.angles import wrapped
 from bayescoin.data.rows import Rows, tally
 from bayescoin.errors import InputError
 from bayescoin.optimise.maximum import Maximum
@@ -17,13 +18,17 @@ from bayescoin.problem.from_table import FromTable
 @np.errstate(all="ignore")
 def test(fit: Result, name: str, null: float) -> pd.Series:
     label, greater = fit.place(name), probability(fit, name, null, None)
-    problem, mle, j = fit.problem, fit.maxima[0.0], fit.problem.target.own_coordinate(label)
+    problem, mle = fit.problem, fit.maxima[0.0]
+    j = -1 if problem.obstacle else problem.target.own_coordinate(label)
     lower, upper = problem.target.natural[:, j] if j >= 0 else (-np.inf, np.inf)
     if not (lower <= (null := float(null)) <= upper and np.isfinite(null)):
         raise InputError(
             f"The null {null:g} is outside the range of {name!r}, {lower:g} to {upper:g}."
         )
-    classical = {"z": (mle.values[label] - null) / mle.se[label]}
+    distance = mle.values[label] - null
+    classical = {
+        "z": (wrapped(distance) if label in fit.draws.angles else distance) / mle.se[label]
+    }
     if isinstance(problem, FromTable) and problem.model.exact_test == "binomial":
         classical = _binomial(problem.rows, null)
     elif isinstance(problem, FromTable) and problem.model.exact_test and "sigma" in problem.priors:
@@ -62,11 +67,13 @@ def _normal(rows: float, mle: Maximum, label: int, null: float) -> dict[str, flo
 
 def _log_bayes_factor(fit: Result, label: int, j: int, null: float) -> float:
     """Savage and Dickey's ratio: the posterior's density at the null over the prior's."""
-    exact, target = fit.exact, fit.problem.target
-    if exact and exact.prior:
+    if (exact := fit.exact) and exact.prior:
         return exact.marginal(label).logpdf(null) - exact.prior.marginal(label).logpdf(null)
+    if j < 0 or label in fit.draws.angles:
+        return np.nan
+    target = fit.problem.target
     lower, upper = target.support[:, j]
-    if j < 0 or not lower <= null <= upper or lower == upper:
+    if not lower <= null <= upper or lower == upper:
         return np.nan
     if not np.isfinite(before := log_marginal(prior_alone(target), j, null, None, fit.settings)):
         return np.nan

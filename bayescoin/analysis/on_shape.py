@@ -80,7 +80,7 @@ def gaps(fit: Solution, table: dict[str, np.ndarray]) -> Iterator[Finding]:
         why = "the joint mode is not where this parameter's own posterior peaks"
         if np.isnan(fit.mode.se[i]):
             why = "the MAP is on a boundary or kink, and the posterior spreads away from it"
-        elif fit.problem.target.is_latent(i):
+        elif labels[i] in fit.problem.latent_labels:
             why = (
                 "the MAP holds the hyperparameters at their best; the posterior averages over them"
             )
@@ -108,7 +108,10 @@ def sampling(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
     if posterior.retried:
         why = "diverged" if "divergences" in posterior.retried else "mixed badly"
         again = "so it ran again with smaller steps and longer tuning"
-        yield Finding("resampled", None, f"The first run of NUTS {why}, {again}.")
+        again = (
+            again if posterior.sampler == "NUTS" else "so it ran again for longer, and was thinned"
+        )
+        yield Finding("resampled", None, f"The first run of {posterior.sampler} {why}, {again}.")
     if "divergences" in faults:
         message = f"{posterior.divergences:,} of {draws} diverged, so the posterior may be biased."
         remedy = "Tighten the priors, or write a hierarchy in non-centred form."

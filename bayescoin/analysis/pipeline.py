@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayescoin.data.angles import circular_moments, wrapped
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.problem.base import Problem
 from bayescoin.problem.closed_forms import Exact
@@ -14,7 +15,7 @@ from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import DIAGNOSTICS, PROB, Posterior
 from bayescoin.startup import array_stats
 
-SUMMARY = ["mean", "sd", "median", "lower", "upper", *DIAGNOSTICS]
+SUMMARY = ["mean", "sd", "median", "lower", "upper", *DIAGNOSTICS, "is an angle"]
 COLUMNS = ["mle", "mle_se", "map", "map_se", *SUMMARY[:5], "prior_pull", "map_gap", *DIAGNOSTICS]
 
 
@@ -74,15 +75,17 @@ def summary(posterior: Posterior | Exact, prob: float = PROB, kind: str = "eti")
     levels = [0.5, (1 - prob) / 2, (1 + prob) / 2]
     if isinstance(posterior, Exact):
         dist = posterior.marginal()
-        diagnostics = np.tile([np.nan, np.nan, np.nan, 0], (len(posterior.first), 1))
+        diagnostics = np.tile([np.nan, np.nan, np.nan, 0, False], (len(posterior.first), 1))
         return np.column_stack([dist.mean(), dist.std(), *map(dist.ppf, levels), diagnostics])
-    draws = np.ascontiguousarray(posterior.flat.T)
+    draws = np.ascontiguousarray(posterior.linear.T)
     ends = np.quantile(draws, levels, axis=1).T
     if kind == "hdi":
         ends[:, 1:] = array_stats().hdi(draws, prob=prob)
     spread = draws - ends[:, :1]  # about the median, so that a constant stays exactly itself
     mean, sd = ends[:, 0] + spread.mean(axis=1), spread.std(axis=1, ddof=1)
-    return np.column_stack([mean, sd, ends, posterior.diagnostics])
+    angles = np.isin(np.arange(len(draws)), posterior.angles)
+    mean[angles], sd[angles] = circular_moments(draws[angles], axis=1)
+    return np.column_stack([mean, sd, ends, posterior.diagnostics, angles])
 
 
 @np.errstate(invalid="ignore")
@@ -90,5 +93,6 @@ def side_by_side(points: np.ndarray, summaries: np.ndarray | None) -> np.ndarray
     """COLUMNS, from each label's (mle, mle_se, map, map_se) and its summary."""
     summaries = np.full((len(points), len(SUMMARY)), np.nan) if summaries is None else summaries
     sd = np.where(summaries[:, 1] > 0, summaries[:, 1], np.nan)
-    pull, gap = (points[:, 2] - points[:, 0]) / sd, (points[:, 2] - summaries[:, 0]) / sd
-    return np.column_stack([points, summaries[:, :5], pull, gap, summaries[:, 5:]])
+    moves = points[:, [2]] - np.column_stack([points[:, 0], summaries[:, 0]])  # to the MAP
+    moves = np.where(summaries[:, [-1]] == 1, wrapped(moves), moves) / sd[:, None]
+    return np.column_stack([points, summaries[:, :5], moves, summaries[:, 5:-1]])

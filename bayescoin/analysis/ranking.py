@@ -1,38 +1,61 @@
 """Several models of the same data in one table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.special import softmax
 
 from bayescoin.analysis.evidence import evidence
 from bayescoin.analysis.result import Result
 from bayescoin.analysis.trees import with_groups
-from bayescoin.errors import InputError, hushed
+from bayescoin.errors import InputError, hushed, listed
 
 EVIDENCE = ["log_evidence", "evidence_se", "bayes_factor", "probability"]
 LOO = {"elpd": "elpd_loo", "se": "elpd_se", "elpd_diff": "elpd_diff", "dse": "diff_se"}
 
 
-def _values(tree: Any, group: str) -> np.ndarray:
-    return np.concatenate(list(tree[group].data_vars.values()), axis=None, dtype=float)
+def _values(tree: Any, group: str, names: Sequence[str] = ()) -> np.ndarray:
+    parts = [tree[group][name] for name in names or tree[group].data_vars]
+    return np.concatenate(parts, axis=None, dtype=float)
 
 
-def _require_same_data(trees: Mapping[str, Any]) -> None:
+def _in_one_order(trees: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Each fit's observed variables: as declared if all then agree, else by their contents."""
+    for name, tree in trees.items():
+        if "observed_data" not in tree:
+            raise InputError(f"{name!r} does not hold its original rows, which must be matched.")
+    agree = len({_values(tree, "observed_data").tobytes() for tree in trees.values()}) == 1
+
+    def content(tree: Any, name: str) -> bytes:
+        return b"" if agree else _values(tree, "observed_data", [name]).tobytes()
+
+    return {
+        k: sorted(x["observed_data"].data_vars, key=partial(content, x)) for k, x in trees.items()
+    }
+
+
+def _require_same_data(trees: Mapping[str, Any], order: Mapping[str, list[str]]) -> None:
     first, one = next(iter(trees.items()))
     for name, other in trees.items():
-        if "observed_data" not in other:
-            raise InputError(f"{name!r} does not hold its original rows, which must be matched.")
         ours, theirs = (x["observed_data"].data_vars.values() for x in (one, other))
         if {x.dtype.kind == "f" for x in ours} != {x.dtype.kind == "f" for x in theirs}:
             raise InputError(
                 f"One of {first!r} and {name!r} gives probabilities of counts and the other a"
                 " density, which cannot be compared."
             )
-        groups = [x for x in ("observed_data", "constant_data") if x in one and x in other]
-        if not all(np.array_equal(_values(one, x), _values(other, x)) for x in groups):
+        pairs = [
+            (
+                _values(one, "observed_data", order[first]),
+                _values(other, "observed_data", order[name]),
+            )
+        ]
+        if "constant_data" in one and "constant_data" in other:
+            pairs.append((_values(one, "constant_data"), _values(other, "constant_data")))
+        if not all(np.array_equal(*pair) for pair in pairs):
             sizes = " and ".join(f"{sum(x.size for x in each):,}" for each in (ours, theirs))
             raise InputError(
                 f"{first!r} and {name!r} were fitted to different data ({sizes} responses). Use the"
@@ -40,14 +63,29 @@ def _require_same_data(trees: Mapping[str, Any]) -> None:
             )
 
 
-def _loo(tree: Any) -> Any:
+def _loo(fit: Result, tree: Any, names: list[str]) -> Any:
+    """Over the rows of all the observed variables."""
     import arviz
 
-    variables = list(tree["log_likelihood"].data_vars.values())
-    if len(variables) != 1 or (terms := variables[0]).sizes.get("y_dim_0") == 1:
-        raise InputError("LOO needs one observed variable with several rows.")
+    roles = fit.problem.roles
+    if potentials := listed([x.name for x in roles.data_terms] + roles.unmarked):
+        raise InputError(
+            f"LOO is not given: the Potential {potentials} holds part of the likelihood, and"
+            " nothing says which rows its terms belong to. Declare those data as observed."
+        )
+    logs = with_groups(fit, tree, ["log_likelihood"])["log_likelihood"]
+    parts = [logs[name].values.reshape(*logs[name].shape[:2], -1) for name in names]
+    terms = xr.DataArray(
+        parts[0] if len(parts) == 1 else np.dstack(parts), dims=("chain", "draw", "row")
+    )
+    if terms.sizes["row"] == 1:
+        raise InputError("LOO needs several rows that are independent given the parameters.")
+    tree = xr.DataTree.from_dict(
+        {"posterior": tree["posterior"].dataset, "log_likelihood": terms.to_dataset(name="y")}
+    )
     options = {}
-    if not terms.std(("chain", "draw")).max() > 1e-12:  # no row taught anything: nothing to smooth
+    # Where no row taught anything, there are no weights to smooth.
+    if not terms.std(("chain", "draw")).max() > 1e-12:
         even = 0 * terms - np.log(terms.sizes["chain"] * terms.sizes["draw"])
         options = {"log_weights": even, "pareto_k": 0 * terms.sum(("chain", "draw"))}
     try:
@@ -61,7 +99,7 @@ def _loo(tree: Any) -> Any:
 def table(fits: Mapping[str, Result], trees: Mapping[str, Any]) -> pd.DataFrame:
     import arviz
 
-    _require_same_data(trees)
+    _require_same_data(trees, order := _in_one_order(trees))
     out = pd.DataFrame(np.nan, pd.Index(list(fits), name="model"), [*EVIDENCE, *LOO.values()])
     notes, loos = {name: list[str]() for name in fits}, {}
     for name, fit in fits.items():
@@ -70,13 +108,17 @@ def table(fits: Mapping[str, Result], trees: Mapping[str, Any]) -> pd.DataFrame:
         except InputError as error:
             notes[name].append(str(error))
         try:
-            loos[name] = loo = _loo(with_groups(fit, trees[name], ["log_likelihood"]))
+            loos[name] = loo = _loo(fit, trees[name], order[name])
             if bad := int((loo.pareto_k > loo.good_k).sum()):
                 limit = f"Pareto-k above {loo.good_k:.2f}"
                 notes[name].append(f"LOO is unreliable at {bad:,} rows ({limit}).")
         except InputError as error:
             notes[name].append(str(error))
-    if loos:
+    if len({x.n_data_points for x in loos.values()}) > 1:
+        for name, x in loos.items():
+            rows = f"it has {x.n_data_points:,} independent rows, and another model does not"
+            notes[name].append(f"LOO cannot be compared: {rows}.")
+    elif loos:
         out.update(arviz.compare(loos, method="pseudo-bma", round_to="none").rename(columns=LOO))
     if complete := out["log_evidence"].notna().all():
         out["probability"] = softmax(out["log_evidence"].to_numpy())

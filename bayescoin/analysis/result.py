@@ -148,6 +148,11 @@ class Result:
 
     table = cached_property(compare)
 
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        """The table in the order in which it is printed."""
+        return self.table.iloc[self.heading.order] if self.heading.order else self.table
+
     @property
     def details(self) -> dict[str, Any]:
         problem, values = self.problem, self.map.values.to_numpy()

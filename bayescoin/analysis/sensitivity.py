@@ -16,7 +16,8 @@ MATTERS = 0.05  # Kallioinen and others' threshold for the power-scaling diagnos
 
 def path(fit: Result) -> pd.DataFrame:
     problem, mode = fit.problem, fit.maxima[1.0]
-    if why := problem.obstacle or problem.roles.no_mle:
+    problem.require_gradient("sensitivity")
+    if why := problem.roles.no_mle:
         raise InputError(why)
     modes = (fit.maxima[x] if x in (0, 1) else problem.maximum(x, True, mode) for x in POWERS)
     table = pd.DataFrame([x.values for x in modes], pd.Index(POWERS, name="power"), fit.labels)
@@ -31,7 +32,7 @@ def _power_scaling(fit: Result) -> dict[str, dict[str, Any]]:
 
     target, posterior, found = fit.problem.target, fit.draws, []
     moving = np.flatnonzero(np.ptp(posterior.flat[:, : len(target.labels)], axis=0) > 0)
-    draws = posterior.values[..., moving]
+    draws = posterior.linear.reshape(posterior.values.shape)[..., moving]
     standard = (draws - draws.mean(axis=(0, 1))) / draws.std(axis=(0, 1))
     draws = xr.Dataset({"x": (("chain", "draw", "label"), standard)})
     parts = {"prior": Density(target, likelihood=0.0), "likelihood": Density(target, 0.0)}

@@ -9,6 +9,8 @@ import xarray as xr
 
 from bayescoin.analysis.result import Result
 from bayescoin.compile import forward
+from bayescoin.compile.graphs import wide
+from bayescoin.data.angles import unwrapped
 from bayescoin.errors import InputError, check_known
 from bayescoin.problem.base import Problem
 from bayescoin.problem.from_pymc import FromPyMC
@@ -43,13 +45,27 @@ def posterior_tree(fit: Result) -> xr.DataTree:
     named = problem.variables(fit.draws.flat.copy())
     variables = {block: named[block.name] for block in problem.blocks}
     if isinstance(problem, FromPyMC):
+        variables = {
+            k: x.astype(wide(problem.declared[k.name].dtype)) for k, x in variables.items()
+        }
         derived = forward.deterministics(problem.declared, named)
         variables |= {problem.block(name, x.shape[1:]): x for name, x in derived.items()}
     stats = {Block(name): x.flatten() for name, x in fit.draws.stats.items()}
     groups = {name: dataset(x) for name, x in problem.observed().items()}
     posterior = dataset(variables, shape).assign_attrs(seed=str(fit.settings.seed))
+    for name in problem.roles.angles:
+        posterior[name].attrs["circular"] = 1
     drawn = {"posterior": posterior, "sample_stats": dataset(stats, shape)}
     return xr.DataTree.from_dict(drawn | groups)
+
+
+def with_linear_angles(tree: xr.DataTree) -> xr.DataTree:
+    """Each angle taken to within half a turn of its mean, since ArviZ takes it for a number."""
+    for name, x in tree["posterior"].data_vars.items():
+        if x.attrs.get("circular"):
+            draws = unwrapped(np.concatenate(x.values), axis=0)
+            tree["posterior"][name] = x.copy(data=draws.reshape(x.shape))
+    return tree
 
 
 def with_groups(fit: Result, idata: xr.DataTree, groups: Sequence[str]) -> xr.DataTree:
@@ -66,9 +82,13 @@ def with_groups(fit: Result, idata: xr.DataTree, groups: Sequence[str]) -> xr.Da
             shape = 1, len(values[problem.blocks[0].name])
         else:
             values = _pointwise(group, fit, sum(x.size for x in observed.values()))
-        named = {blocks.get(k) or Block.numbered(k, x.shape[1:]): x for k, x in values.items()}
-        tree[group] = dataset(named, shape)
+        tree[group] = dataset({_block(blocks.get(k), k, x): x for k, x in values.items()}, shape)
     return tree
+
+
+def _block(known: Block | None, name: str, draws: np.ndarray) -> Block:
+    fits = known and known.shape[: draws.ndim - 1] == draws.shape[1:]
+    return known if known and fits else Block.numbered(name, draws.shape[1:])
 
 
 def _prior(problem: Problem, seed: int) -> Arrays:
@@ -91,11 +111,12 @@ def _pointwise(group: str, fit: Result, size: int) -> Arrays:
             f"{MOST_POINTWISE:,} values. Fit with fewer draws, or a sample of the rows."
         )
     model, out, step = fit.problem.pymc(), {}, max(1, AT_ONCE // max(size, 1))
+    marked = [model[x.name] for x in fit.problem.roles.data_terms]
+    logs = partial(forward.log_densities, variables=[*model.observed_RVs, *marked])
     for at in range(0, len(flat), step):
         draws, seed = fit.problem.variables(flat[at : at + step]), [fit.settings.seed, at]
         simulate = partial(forward.simulated, seed=seed)
-        part = (forward.log_likelihood if group == "log_likelihood" else simulate)(model, draws)
-        for name, x in part.items():
+        for name, x in (logs if group == "log_likelihood" else simulate)(model, draws).items():
             if name not in out:
                 out[name] = np.empty((len(flat), *x.shape[1:]), x.dtype)
             out[name][at : at + step] = x

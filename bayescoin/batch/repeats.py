@@ -96,14 +96,16 @@ def _truth(problem: Problem, truth: Mapping[str, Any]) -> np.ndarray:
             wanted = f"{len(labels)} finite number(s), not {value!r:.40}"
             raise InputError(f"The truth of {name!r} must be {wanted}.")
         values.update(zip(labels, np.ravel(value), strict=True))
-    if absent := [label for label in problem.labels if label not in values]:
+    own = [label for block in problem.blocks for label in block.labels]
+    if absent := [label for label in own if label not in values]:
         raise InputError(f"truth gives no value for {listed(absent)}.")
     for label, j in zip(problem.labels, problem.target.coordinate, strict=False):
         lower, upper = problem.target.natural[:, j]
         if j >= 0 and not lower <= values[label] <= upper:
             allowed = f"the range of {label!r}, {lower:g} to {upper:g}"
             raise InputError(f"The truth {values[label]:g} is outside {allowed}.")
-    return np.array([values[label] for label in problem.labels], dtype=float)
+    row = np.array([[values[label] for label in own]], dtype=float)
+    return np.append(row, problem.derive(row) if problem.derived else [])
 
 
 @np.errstate(all="ignore")
@@ -119,8 +121,7 @@ def simulate(
 ) -> pd.DataFrame:
     check_count("repeats", repeats, 1)
     check_probability(prob)
-    if problem.obstacle:
-        raise InputError(problem.obstacle)
+    problem.require_gradient("simulate")
     truth, settings = _truth(problem, given), Settings(500, 2, seed)
     places, order = dict[Any, int](), list[int]()
 

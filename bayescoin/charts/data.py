@@ -109,7 +109,7 @@ def density(fit: Result, chosen: list[int]) -> list[Panel]:
     points = {f"{name} line": fit.table[name].to_numpy()[None] for name in ("mle", "map")}
     points |= {"posterior predictive": _some_draws(fit, 200)} if fit.posterior else {}
     for name, draws in points.items():
-        logs = forward.log_likelihood(model, problem.variables(draws))["y"]
+        logs = forward.log_densities(model, problem.variables(draws), model.observed_RVs)["y"]
         series[name] = x, np.exp(logs).mean(axis=0)
     top = 1.35 * max(bars.y.max(), kernel.y.max())
     return [Panel("", series, {"ylim": (0, top), "xlabel": "value", "ylabel": "density"})]

@@ -30,8 +30,9 @@ def panels(fit: Result, kind: str, asked: Any = None, one_panel: bool = False) -
     """By default, of the parameters that findings name, then the first of the others."""
     check_known("kind of plot", [kind], KINDS)
     most = MOST_FOREST if kind == "forest" else MOST_PANELS
-    named = [x.parameter for x in fit.findings if x.parameter][: most // 2]
-    chosen = sorted(map(fit.place, list(dict.fromkeys([*named, *fit.labels[:most]]))[:most]))
+    named = [x.parameter for x in fit.findings if x.parameter in fit.shown.index][: most // 2]
+    picked = list(dict.fromkeys([*named, *fit.shown.index[:most]]))[:most]
+    chosen = [fit.place(label) for label in fit.shown.index if label in picked]
     if asked is not None:
         chosen = list(dict.fromkeys(map(fit.place, [asked] if isinstance(asked, str) else asked)))
     if not 0 < len(chosen) <= MOST_ASKED:
@@ -42,7 +43,7 @@ def panels(fit: Result, kind: str, asked: Any = None, one_panel: bool = False) -
 
 def for_report(fit: Result) -> tuple[dict[str, list[Panel]], list[str]]:
     """The pictures that suit this fit, and what they leave out."""
-    found, left_out, count = {}, [], len(fit.labels)
+    found, left_out, count = {}, [], len(fit.shown)
     for kind in REPORTED:
         try:
             if kind != "forest" or count > 1:

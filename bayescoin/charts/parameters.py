@@ -22,7 +22,7 @@ POINTS = ESTIMATORS[:2]
 
 
 def _posterior(fit: Result, i: int, peak: bool) -> dict[str, tuple]:
-    if fit.posterior is None or not np.ptp(draws := fit.posterior.flat[:, i]):
+    if fit.posterior is None or not np.ptp(draws := fit.posterior.linear[:, i]):
         return {}
     if fit.exact:
         marginal = fit.exact.marginal(i)
@@ -62,10 +62,18 @@ def _likelihood(fit: Result, i: int, x: np.ndarray) -> tuple[np.ndarray, np.ndar
     return fine, np.minimum(np.exp(CubicSpline(x[kept], np.log(y[kept]))(fine)), 1)
 
 
+def _profile_points(fit: Result, j: int) -> int:
+    """Each point is a maximisation: a slow one with latents, behind a transform, or on a ridge."""
+    slow = [j < 0, bool(fit.problem.roles.latent), fit.mle.status not in ("ok", "boundary")]
+    if sum(slow) > 1:
+        return 0
+    return 81 if len(fit.labels) == 1 else 13 if any(slow) or len(fit.labels) >= 30 else 41
+
+
 def _overview(fit: Result, i: int) -> Panel:
     row, problem, series = fit.table.iloc[i], fit.maxima.at_hand, dict[str, tuple]()
     ends = [row[k] + z * np.nan_to_num(row[f"{k}_se"]) for k in POINTS for z in (-3.2, 3.2)]
-    ends += list(np.quantile(fit.posterior.flat[:, i], [0.002, 0.998])) if fit.posterior else []
+    ends += list(np.quantile(fit.posterior.linear[:, i], [0.002, 0.998])) if fit.posterior else []
     finite = [end for end in ends if np.isfinite(end)] or [0.0]
     margin = 0.08 * np.ptp(finite) or 0.5 * abs(finite[0]) or 1.0
     low, high = min(finite) - margin, max(finite) + margin
@@ -77,8 +85,8 @@ def _overview(fit: Result, i: int) -> Panel:
             if np.ptp(problem.target.support[:, j]):
                 fine = np.linspace(low, high, 202)[1:-1]
                 series["prior"] = fine, _prior(problem.target, j, fine)
-        points = 81 if len(fit.labels) == 1 else 41 if j >= 0 and len(fit.labels) < 30 else 15
-        series["likelihood"] = _likelihood(fit, i, np.linspace(low, high, points))
+        if points := _profile_points(fit, j):
+            series["likelihood"] = _likelihood(fit, i, np.linspace(low, high, points))
     pins = {f"{k} pin": ([row[k]] * 2, [0, 1.2 - 0.07 * at]) for at, k in enumerate(ESTIMATORS)}
     series |= _posterior(fit, i, peak=True) | pins
     series = {k: (x, y) for k, (x, y) in series.items() if np.isfinite(np.add(x, y)).any()}
@@ -133,7 +141,8 @@ def forest(fit: Result, chosen: list[int], together: bool = False) -> list[Panel
 
 
 def _chains(fit: Result, chosen: list[int]) -> list[Panel]:
-    return [Panel(fit.labels[i], {"chains": (fit.draws.values[..., i],)}, {}) for i in chosen]
+    chains = fit.draws.linear.reshape(fit.draws.values.shape)
+    return [Panel(fit.labels[i], {"chains": (chains[..., i],)}, {}) for i in chosen]
 
 
 def trace(fit: Result, chosen: list[int]) -> list[Panel]:

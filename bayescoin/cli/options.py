@@ -38,7 +38,7 @@ OPTIONS: dict[str, tuple] = {
     "se": (str, "The column of standard errors."),
     "k": (int, "The number of components (2).", "--k", "-k"),
     "shared_sigma": (bool, "One sd for all components.", "--shared-sigma"),
-    "latent": (list[str], "A variable to integrate out. Repeatable."),
+    "latent": (list[str], "A variable to integrate out, in place of those found. Repeatable."),
     "potential": (list[str], "NAME=prior or NAME=likelihood. Repeatable."),
 }
 SHARED: dict[str, tuple] = {

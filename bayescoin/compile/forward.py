@@ -1,25 +1,37 @@
 """Run a PyMC model forwards from many draws at once, on NumPy, with nothing to compile."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.continuous import InterpolatedRV
+from pymc.distributions.distribution import PartialObservedRV, support_point
 from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
+from pymc.logprob.abstract import _logprob
+from pymc.logprob.basic import conditional_logp
 from pymc.pytensorf import replace_rng_nodes
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 
 from bayescoin.compile import graphs
-from bayescoin.errors import InputError, listed
+from bayescoin.errors import InputError, first_line, hushed, listed
 
 Draws = Mapping[str, np.ndarray]  # a variable's name -> its values, draws first
 
 _STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
+
+
+def _mode(outputs: Sequence[Variable]) -> Any:
+    """A loop, such as a truncated distribution's, keeps every step unless it is compiled."""
+    loops = any(isinstance(x.owner_op, Scan) for x in ancestors(outputs))
+    return "NUMBA" if loops else graphs.ON_NUMPY
 
 
 class _Given:
@@ -46,17 +58,36 @@ class _Given:
     def run(self, make: Callable[[], Sequence[Variable]], rewrites: Any = ()) -> list[np.ndarray]:
         """The values at every draw of the graphs that `make` builds."""
         with graphs.building():
-            outputs = graphs.rebuild(make(), {})
-            if not outputs:
+            if not (outputs := graphs.rebuild(make(), {})):
                 return []
             used = self._used(outputs)
             batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in used}
-            batched = vectorize_graph(outputs, batches)
+            try:
+                batched = vectorize_graph(outputs, batches)
+            except (TypeError, NotImplementedError):  # as a sparse matrix cannot be
+                return self._in_turn(graphs.interpreted(list(used), outputs, rewrites), used)
             function = graphs.interpreted(list(batches.values()), batched, rewrites)
         return [
             np.broadcast_to(value, (self.count, *value.shape)) if value.ndim == x.ndim else value
             for x, value in zip(outputs, function(*used.values()), strict=True)
         ]
+
+    def _in_turn(self, function: Callable, used: dict[Variable, np.ndarray]) -> list[np.ndarray]:
+        rows = (function(*(x[k] for x in used.values())) for k in range(self.count))
+        return [np.array(column) for column in zip(*rows, strict=True)]
+
+    def logp(self, rv: Variable, given: Variable) -> Variable:
+        """Of a variable at its value. One that has missing entries shares a node with those."""
+        node = given.owner
+        if isinstance(node.op, InterpolatedRV):  # its density needs its arguments as constants
+            return conditional_logp({given: self.known[rv]}, warn_rvs=False).popitem()[1]
+        if not isinstance(node.op, PartialObservedRV):
+            return pm.logp(given, self.known[rv])
+        pairs = zip(rv.owner.outputs, node.outputs, strict=True)
+        values = [
+            self.known[old] if old in self.known else support_point(new) for old, new in pairs
+        ]
+        return _logprob(node.op, values, *node.inputs)[rv.index]
 
     def each(self, variables: Sequence[Variable], make: Callable, rewrites: Any = ()) -> dict:
         values = self.run(lambda: [make(x, self.graph(x)) for x in variables], rewrites)
@@ -67,26 +98,15 @@ class _Given:
         with graphs.building():
             outputs = graphs.inlined(replace_rng_nodes(graphs.rebuild(observed, self.inputs)))
             used = self._used(outputs)
-            function = pm.compile(list(used), outputs, random_seed=int(seed), mode=graphs.ON_NUMPY)
-        rows = (function(*(x[k] for x in used.values())) for k in range(self.count))
-        return [np.array(column) for column in zip(*rows, strict=True)]
+            function = pm.compile(list(used), outputs, random_seed=int(seed), mode=_mode(outputs))
+        with hushed(), np.errstate(all="ignore"):
+            return self._in_turn(function, used)
 
 
-def log_likelihood(model: Any, draws: Draws) -> dict[str, np.ndarray]:
-    def pointwise(rv: Variable, given: Variable) -> Variable:
-        return pm.logp(given, model.rvs_to_values[rv])
-
-    return _Given(model, draws).each(model.observed_RVs, pointwise, _STABLE)
-
-
-def log_prior(model: Any, draws: Draws, potentials: Sequence[Variable]) -> dict[str, np.ndarray]:
+def log_densities(model: Any, draws: Draws, variables: Sequence[Variable]) -> dict[str, np.ndarray]:
+    """Of some of the model's variables and Potentials, term by term."""
     cut = _Given(model, draws)
-
-    def term(x: Variable, given: Variable) -> Variable:
-        return given if x in potentials else pm.logp(given, cut.inputs[x])
-
-    drawn = [rv for rv in model.free_RVs if rv.name in draws]
-    return cut.each([*drawn, *potentials], term, _STABLE)
+    return cut.each(variables, lambda x, new: cut.logp(x, new) if x in cut.known else new, _STABLE)
 
 
 def expected(model: Any, draws: Draws) -> dict[str, np.ndarray] | None:
@@ -97,16 +117,19 @@ def expected(model: Any, draws: Draws) -> dict[str, np.ndarray] | None:
         return None
 
 
+def _is_plain(rv: Variable) -> bool:
+    """Whether NumPy draws it, with one number for each row."""
+    op = rv.owner.op
+    return isinstance(op, RandomVariable) and not (op.ndim_supp or "Custom" in type(op).__name__)
+
+
 def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
     """New values of each observed variable, a set for each draw."""
     observed, rng = model.observed_RVs, np.random.default_rng(seed)
     cut = _Given(model, draws, data=False)
     above = ancestors([x for rv in observed for x in rv.owner.inputs], blockers=cut.inputs)
     chained = any(isinstance(x.owner_op, RNGConsumerOp) and x not in cut.inputs for x in above)
-    plain = not chained and all(
-        isinstance(op, RandomVariable) and not (op.ndim_supp or "Custom" in type(op).__name__)
-        for op in (rv.owner.op for rv in observed)
-    )
+    plain = not chained and all(map(_is_plain, observed))
 
     def batch(rv: Variable) -> np.ndarray:
         op, node = rv.owner.op, cut.graph(rv).owner
@@ -115,12 +138,16 @@ def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
         shape, *arguments = cut.run(lambda: [size, *op.dist_params(node)])
         return _drawn(op, rng, arguments, (cut.count, *shape[0].tolist()))
 
+    names = [rv.name for rv in observed]
+    if plain:
+        with suppress(NotImplementedError):  # some take no batch of arguments
+            return dict(zip(names, map(batch, observed), strict=True))
     try:
-        values = map(batch, observed) if plain else cut.one_by_one(observed, rng.integers(2**31))
-        return {rv.name: x for rv, x in zip(observed, values, strict=True)}
-    except NotImplementedError:
-        names, remedy = listed(rv.name for rv in observed), "Give a CustomDist random= or dist=."
-        raise InputError(f"PyMC cannot simulate {names}. {remedy}") from None
+        return dict(zip(names, cut.one_by_one(observed, rng.integers(2**31)), strict=True))
+    except (
+        Exception
+    ) as error:  # a flat density, a CustomDist with no random=, a hopeless truncation
+        raise InputError(f"PyMC cannot simulate {listed(names)}: {first_line(error)}") from None
 
 
 def _drawn(op: Any, rng: np.random.Generator, arguments: list, size: tuple) -> np.ndarray:
@@ -140,7 +167,18 @@ def by_row(model: Any, point: Draws, rows: int) -> np.ndarray:
     (rv,), cut = model.observed_RVs, _Given(model, point)
     values = [np.full(rows, x, dtype=rv.dtype) for x in (0, 0.5, 1, 30)]
     logps = cut.run(lambda: [pm.logp(cut.graph(rv), x) for x in values], _STABLE)
-    return np.column_stack([x[0] for x in logps])
+    return np.vstack(logps).T
+
+
+def rows_depend(model: Any, point: Draws, y: np.ndarray) -> bool:
+    """Whether the log density of a row changes with the value of the row before it."""
+    (rv,), cut = model.observed_RVs, _Given(model, point)
+    if _is_plain(rv) or not rv.ndim:
+        return False
+    y = np.resize(y, int(graphs.evaluate([model.rvs_to_values[rv].size])[0]))
+    other = np.where(np.arange(len(y)) % 2, y, np.roll(y, 1))
+    one, two = cut.run(lambda: [pm.logp(cut.graph(rv), x) for x in (y, other)], _STABLE)
+    return one.shape[1:] == y.shape and not np.allclose(one[:, 1::2], two[:, 1::2], equal_nan=True)
 
 
 def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
@@ -154,5 +192,8 @@ def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
 def from_prior(model: Any, names: Sequence[str], count: int, seed: int) -> dict[str, np.ndarray]:
     with graphs.building():
         variables = graphs.inlined([model[name] for name in names])
-        values = pm.draw(variables, count, random_seed=seed, mode=graphs.ON_NUMPY)
+        try:
+            values = pm.draw(variables, count, random_seed=seed, mode=_mode(variables))
+        except Exception as error:
+            raise InputError(f"This prior has no draws in PyMC: {first_line(error)}") from None
     return dict(zip(names, values, strict=True))

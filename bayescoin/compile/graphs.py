@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
@@ -16,6 +17,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.raise_op import Assert
 from pytensor.scalar.basic import Cast
 from pytensor.scalar.math import GammaLn
 from pytensor.tensor.blockwise import Blockwise
@@ -25,7 +27,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import DenseTensorType
 
-from bayescoin.errors import LOCK
+from bayescoin.errors import LOCK, hushed
 
 Graph = Sequence[Variable]
 
@@ -36,13 +38,20 @@ ON_NUMPY = Mode("py", None)
 
 
 @contextmanager
-def building(**more: Any) -> Iterator[None]:
+def configured(**more: Any) -> Iterator[None]:
     """PyTensor for this thread alone, under settings that are the same for every user."""
     with LOCK:
         config = pytensor.config
         changes = {k: x for k, x in (_NEUTRAL | more).items() if getattr(config, k) != x}
         with config.change_flags(**changes):
             yield
+
+
+@contextmanager
+def building(**more: Any) -> Iterator[None]:
+    """The same, in silence. A rewrite that fails is only left out, and no user can mend it."""
+    with configured(on_opt_error="ignore", **more), hushed():
+        yield
 
 
 def wide(dtype: str) -> str:
@@ -56,7 +65,11 @@ def inlined(outputs: Graph) -> list[Variable]:
         inputs = [new.get(x, x) for x in node.inputs]
         if isinstance(node.op, RandomVariable):  # inner graphs may give two of them one generator
             inputs[0] = pytensor.shared(np.random.default_rng(0))
-        if isinstance(node.op, OpFromGraph):
+            # PyMC's draws of a CAR have the wrong covariance if its matrix is sparse.
+            inputs = [x.toarray() if hasattr(x.type, "format") else x for x in inputs]
+        if isinstance(node.op, Assert):  # of shapes; a multivariate random walk's is mistaken
+            new[node.outputs[0]] = inputs[0]
+        elif isinstance(node.op, OpFromGraph):
             new.update(zip(node.outputs, inlined(node.op.fgraph.bind(inputs)), strict=True))
         elif inputs != node.inputs:
             new.update(zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True))
@@ -114,6 +127,15 @@ def evaluate(outputs: Sequence[Any]) -> list[np.ndarray]:
     if all(isinstance(output, Constant) for output in outputs):
         return [output.data for output in outputs]
     return interpreted([], outputs)()
+
+
+def initial_points(model: Any, initvals: dict[Variable, Any]) -> dict[Variable, Variable]:
+    """Each free variable's given start, or else the middle of its prior, on its declared scale."""
+    none = dict.fromkeys(model.free_RVs)
+    points = make_initial_point_expression(
+        free_rvs=model.free_RVs, rvs_to_transforms=none, initval_strategies=none | initvals
+    )
+    return dict(zip(model.free_RVs, points, strict=True))
 
 
 def rebuild(outputs: Graph, new: dict, skip: Any = (), swap: Any = ()) -> list[Variable]:

@@ -13,7 +13,6 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
-from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pymc.logprob.utils import CheckParameterValue, ParameterValueError, replace_rvs_by_values
@@ -22,11 +21,13 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MissingInputError
+from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.tensor.type import DenseTensorType
 
 from bayescoin.compile import graphs
 from bayescoin.compile.kernel import compile_kernel
-from bayescoin.errors import first_line, hushed
+from bayescoin.errors import InputError, first_line, hushed
 
 PRIOR_DRAWS = 3000
 NUMERICAL = r"(?i)math domain|expected a (positive|nonnegative)|\b(nans?|infs?|finite)\b"
@@ -49,7 +50,7 @@ class _Function:
 
     def __init__(self, outputs: Sequence[Variable], inputs: Collection[Variable] = ()) -> None:
         shared = (x for x in ancestors(outputs) if isinstance(x, SharedVariable))
-        self.shared = [x for x in shared if isinstance(x.type, pt.TensorType)]
+        self.shared = [x for x in shared if isinstance(x.type, DenseTensorType)]
         new = {x: graphs.wide_type(x)() for x in inputs} | {x: x.type() for x in self.shared}
         self.run = outputs and graphs.interpreted(list(new.values()), graphs.rebuild(outputs, new))
 
@@ -115,7 +116,12 @@ class Program:
             if rv not in values and values.keys() & rv.owner.outputs
         }
         maps = {"rvs_to_values": values | fillers, "rvs_to_transforms": self.transforms}
-        logps = transformed_conditional_logp(list(values), **maps, jacobian=False)
+        try:
+            logps = transformed_conditional_logp(list(values), **maps, jacobian=False)
+        except (NotImplementedError, RuntimeError) as error:
+            raise InputError(
+                f"PyMC cannot derive the model's density: {first_line(error)}"
+            ) from None
         logps += self._on_values(model.potentials)
         jacobians = self._on_values(
             [t.log_jac_det(values[rv], *rv.owner.inputs) for rv, t in self.transforms.items() if t]
@@ -133,7 +139,14 @@ class Program:
         parameters = list(self._inputs.values())
         numbers = graphs.numbers_in(self.terms, parameters)
         new = {x: graphs.placeholder(x) for x in [*parameters, *numbers]}
-        terms = graphs.rebuild(self.terms, new)
+        if any(isinstance(x.owner_op, RNGConsumerOp) for x in ancestors(self.terms)):
+            raise NotImplementedError("its density is simulated")
+        sparse = (
+            x for x in ancestors(self.terms) if isinstance(x, SharedVariable) and x not in new
+        )
+        terms = graphs.rebuild(
+            self.terms, new | {x: x.type.make_constant(x.get_value()) for x in sparse}
+        )
         kernel = compile_kernel([new[x] for x in parameters], [new[x] for x in numbers], terms)
         return kernel, numbers, _Function([x for x in numbers if x.owner])
 
@@ -178,17 +191,9 @@ class Program:
     @_built_once
     def initial(self) -> _Function:
         """For each variable in turn: its middle, its `initval` or middle, and its two bounds."""
-        model, none = self.model, dict.fromkeys(self.model.free_RVs)
-
-        def points(initvals: dict[Variable, Any]) -> dict[Variable, Variable]:
-            found = make_initial_point_expression(
-                free_rvs=model.free_RVs, rvs_to_transforms=none, initval_strategies=none | initvals
-            )
-            return dict(zip(model.free_RVs, found, strict=True))
-
-        initvals, middle = model.rvs_to_initial_values, points({})
+        initvals, middle = self.model.rvs_to_initial_values, graphs.initial_points(self.model, {})
         given = {rv: x for rv, x in initvals.items() if not isinstance(x, str | None)}
-        start = points(given) if given else middle
+        start = graphs.initial_points(self.model, given) if given else middle
         rows = [(middle[x], start[x], *(self.intervals[x] or (-np.inf, np.inf))) for x in self.free]
         return _Function([pt.as_tensor(x) for row in rows for x in row])
 

@@ -95,17 +95,25 @@ class Target:
     def sources(self) -> list[np.ndarray]:
         """For each label, the coordinates that make it."""
         found: list[np.ndarray] = []
-        for (rv, at), size in zip(self._places.items(), self.sizes, strict=True):
-            found += [at.ravel()] * size if rv in self.program.transforms else [*at.reshape(-1, 1)]
+        for at, size in zip(self._places.values(), self.sizes, strict=True):
+            found += [at.ravel()] * size if self.transformed[at].any() else [*at.reshape(-1, 1)]
         return [found[i] for i in self.order]
+
+    def _behind(self, circular: bool) -> np.ndarray:
+        mask = np.zeros(len(self.centre), dtype=bool)
+        for rv, transform in self.program.transforms.items():
+            mask[self._places[rv]] = (getattr(transform, "name", "") == "circular") == circular
+        return mask
 
     @cached_property
     def transformed(self) -> np.ndarray:
         """The coordinates behind one of PyMC's transforms, such as the simplex's."""
-        mask = np.zeros(len(self.centre), dtype=bool)
-        for rv in self.program.transforms:
-            mask[self._places[rv]] = True
-        return mask
+        return self._behind(circular=False)
+
+    @cached_property
+    def circular(self) -> np.ndarray:
+        """The coordinates that are angles. The density repeats with each turn of one."""
+        return self._behind(circular=True)
 
     @cached_property
     def coordinate(self) -> np.ndarray:

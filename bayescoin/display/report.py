@@ -22,8 +22,8 @@ def _templates() -> jinja2.Environment:
 
 
 def _rendered(template: str, fit: Result, most: int, priors: int, **more: Any) -> str:
-    rows, headers = text.cells(fit.table.iloc[:most]), text.HEADERS.values()
-    table = {"headers": headers, "rows": rows, "more": len(fit.table) - len(rows), "priors": priors}
+    rows, headers = text.cells(fit.shown.iloc[:most]), text.HEADERS.values()
+    table = {"headers": headers, "rows": rows, "more": len(fit.shown) - len(rows), "priors": priors}
     return _templates().get_template(template).render(table | more, fit=fit, doubtful=UNTRUSTWORTHY)
 
 
@@ -50,7 +50,7 @@ def page(fit: Result, charts: dict[str, list[Panel]], left_out: list[str]) -> st
     from bayescoin.display.plots import figure
 
     pictures = {k: base64.b64encode(figure(k, x).png()).decode() for k, x in charts.items()}
-    worst = fit.table.sort_values("ess_bulk") if len(fit.table) > MOST_DIAGNOSED else fit.table
+    worst = fit.shown.sort_values("ess_bulk") if len(fit.shown) > MOST_DIAGNOSED else fit.shown
     diagnostics = [
         [label, *(format(row[k], spec).replace("nan", "-") for k, spec in FORMATS.items())]
         for label, row in worst.iloc[:MOST_DIAGNOSED].iterrows()

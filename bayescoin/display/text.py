@@ -71,14 +71,14 @@ def printed(fit: Result) -> str:
         lines += _wrapped(f"{name} ~ {prior}", "  ", "      ")
     if (more := len(heading.priors) - MOST_PRIORS) > 0:
         lines.append(f"  and {more:,} more priors, which the report lists")
-    rows = [["", *HEADERS.values()], *cells(fit.table.iloc[:MOST_ROWS])]
+    rows = [["", *HEADERS.values()], *cells(fit.shown.iloc[:MOST_ROWS])]
     room = WIDTH - min(max(cell_len(row[0]) for row in rows), 24)
     fitting = (x for x in CHOICES if sum(max(len(row[k]) for row in rows) + 2 for k in x) <= room)
     lines += ["", *_grid(rows, next(fitting, CHOICES[-1]) if fit.posterior else range(1, 5))]
-    if (more := len(fit.table) - MOST_ROWS) > 0:
+    if (more := len(fit.shown) - MOST_ROWS) > 0:
         lines.append(f"and {more:,} more parameters, which compare() lists")
     if fit.posterior:
-        draws = f"{settings.chains} × {settings.draws:,} NUTS draws"
+        draws = f"{settings.chains} × {settings.draws:,} {fit.posterior.sampler} draws"
         lines += _wrapped(f"Posterior: {draws}, seed {settings.seed}.")
     findings = (line for finding in fit.findings for line in _wrapped(finding.message, "* "))
     return "\n".join([*lines, "", *findings])

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayescoin.compile import native
 from bayescoin.compile.target import Target, split
+from bayescoin.data.angles import wrapped
 from bayescoin.optimise import tolerances as tol
 
 
@@ -108,6 +109,10 @@ class Density:
         """The least change in each coordinate that floating point lets the model see."""
         inputs, slopes = self.constrain(u)
         return np.maximum(np.spacing(np.abs(u)), np.spacing(np.abs(inputs)) / (slopes + tol.TINY))
+
+    def shortest(self, moves: np.ndarray) -> np.ndarray:
+        """The moves without their whole turns of an angle."""
+        return np.where(self.target.circular & ~self.bounded, wrapped(moves), moves)
 
     def axes(self, coordinates: np.ndarray) -> np.ndarray:
         """A unit column along each of these coordinates."""

@@ -25,7 +25,9 @@ def affordable(density: Density) -> int:
 @np.errstate(all="ignore")
 def separated(points: np.ndarray, peak: Peak) -> np.ndarray:
     """For each point, whether a valley lies on the straight way from it to the peak."""
-    ways = points[:, None] + tol.VALLEY_PLACES[:, None] * (peak.u - points)[:, None]
+    moves = peak.density.shortest(peak.u - points)
+    places = tol.VALLEY_PLACES[:: 2 if peak.density.target.latent.any() else 1]  # each an integral
+    ways = points[:, None] + places[:, None] * moves[:, None]
     heights = peak.density.values(ways.reshape(-1, len(peak.u))).reshape(ways.shape[:2])
     before = np.maximum.accumulate(heights, axis=1)
     after = np.maximum.accumulate(heights[:, ::-1], axis=1)[:, ::-1]
@@ -111,13 +113,14 @@ def _on_slope_of(points: np.ndarray, values: np.ndarray, end: Peak) -> np.ndarra
 def _follow(density: Density, u: np.ndarray, known: Sequence[Peak]) -> Peak:
     """A climb that is given up once it joins a known slope, or lags far behind."""
     peak = climb(density, u, density.searched, steps=1)
-    for steps in tol.STAGES:
+    dear = density.target.latent.any()  # then only a climb that gets ahead is worth its integrals
+    for steps in tol.STAGES[:2] if dear else tol.STAGES:
         peak = climb(density, peak.u, peak.free, peak.frame, steps=steps)
         if any(_on_slope_of(peak.u[None], np.array([peak.value]), end)[0] for end in known):
             return replace(peak, failure=GIVEN_UP)
         if peak.regular:
             return optimise(density, peak.u, frame=peak.frame)
-    close = peak.value > max(end.height for end in known) - 2 * tol.CONTENDER
+    close = peak.value > max(end.height for end in known) - (0 if dear else 2 * tol.CONTENDER)
     # A mixture's edges, where two components meet or one empties, are no answers.
     worthwhile = close and density.target.spikes != "mixture"
     return optimise(density, u) if worthwhile else replace(peak, failure=GIVEN_UP)

@@ -1,15 +1,25 @@
 """A density with its latent variables integrated out by Laplace's approximation."""
 
 import copy
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bayescoin.compile.target import Target
 from bayescoin.optimise import tolerances as tol
-from bayescoin.optimise.curvature import scales
 from bayescoin.optimise.density import Density
+
+
+class Integral(NamedTuple):
+    """For each of some points."""
+
+    values: np.ndarray
+    points: np.ndarray  # with the latents at their modes
+    roots: np.ndarray  # for each block, R such that R R' is the latents' covariance
 
 
 class Marginal(Density):
@@ -22,8 +32,19 @@ class Marginal(Density):
     def __init__(self, target: Target, prior: float, jacobian: bool = False) -> None:
         super().__init__(target, prior, jacobian)
         self.joint, self.inner = Density(target, prior, jacobian), np.flatnonzero(target.latent)
-        self.mode, self.sd = self.origin[self.inner], np.ones(len(self.inner))
-        self.slots, self.steps = self._blocks(), tol.STEP * self.axes(self.searched).T
+        self.slots, self.mode = self._blocks(), self.origin[self.inner]
+        self.real, self.step = self.slots >= 0, tol.CURVATURE_STEP
+        self.root: Any = None  # that of the last Newton step, which serves the points near it
+
+    @property
+    def obstacle(self) -> str:
+        """Why the integral is out of reach."""
+        width = self.slots.shape[1]
+        dear = width > tol.FEW_COUPLED and width * self.target.cost > tol.MOST_COUPLED_READS
+        if width <= tol.MOST_COUPLED and not dear:
+            return ""
+        limit = f"{tol.MOST_COUPLED}" if width > tol.MOST_COUPLED else "this size of data"
+        return f"{width:,} latent variables are coupled to one another, past the limit of {limit}"
 
     def _blocks(self) -> np.ndarray:
         """A row of latent indices for each block, padded with -1."""
@@ -41,78 +62,137 @@ class Marginal(Density):
         slots[block[order], np.arange(count) - np.searchsorted(block[order], block[order])] = order
         return slots
 
-    def _curvatures(self, points: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The eigenvalues and eigenvectors of each block's Hessian at each point."""
-        real, at, columns = self.slots >= 0, points[:, self.inner], []
-        step = (at + np.maximum(tol.LATENT_STEP * sd, 4 * np.spacing(np.abs(at)))) - at
-        for column in self.slots.T:
-            moved, column = np.zeros_like(points), column[column >= 0]
-            moved[:, self.inner[column]] = step[:, column]
-            slopes = self.joint(np.concatenate([points - moved, points + moved]))[1][:, self.inner]
-            columns.append((slopes[: len(points)] - slopes[len(points) :])[:, self.slots])
-        hessians = np.stack(columns, axis=-1) / (2 * step[:, self.slots][:, :, None, :])
-        hessians = np.where(real[:, :, None] & real[:, None, :], hessians, np.eye(len(columns)))
+    def _in_blocks(self, vectors: np.ndarray) -> np.ndarray:
+        """The latent entries of each row, by block."""
+        return vectors[..., self.inner[self.slots]] * self.real
+
+    def _from_blocks(self, blocks: np.ndarray) -> np.ndarray:
+        vectors = np.zeros((*blocks.shape[:-2], self.size))
+        vectors[..., self.inner[self.slots[self.real]]] = blocks[..., self.real]
+        return vectors
+
+    def sd(self, roots: np.ndarray) -> np.ndarray:
+        """Each coordinate's, which is zero but for a latent."""
+        widest = np.where(self.log_scale, tol.WIDEST_LATENT, np.inf)
+        return np.minimum(self._from_blocks(np.linalg.norm(roots, axis=-1)), widest)
+
+    def _either_way(self, points: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The joint's gradient after each of a point's moves, and after its reverse."""
+        both = points[:, None] + np.array([moves, -moves])
+        return self.joint(both.reshape(-1, self.size))[1].reshape(both.shape)
+
+    def _roots(self, points: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each point: its blocks' roots, and the log determinant of their Hessians."""
+        step = (points + np.maximum(tol.LATENT_STEP * sd, 4 * np.spacing(np.abs(points)))) - points
+        step, eye = self._in_blocks(step), np.eye(self.slots.shape[1])
+        ahead, back = self._either_way(points, self._from_blocks(step[:, None] * eye[:, None]))
+        hessians = np.moveaxis(self._in_blocks(back - ahead) / 2, 1, -1) / step[:, :, None]
+        hessians = np.where(self.real[:, :, None] & self.real[:, None], hessians, eye)
         hessians = np.nan_to_num(hessians + hessians.swapaxes(-1, -2), posinf=0, neginf=0) / 2
-        if len(columns) == 1:
-            return hessians[..., 0] + tol.TINY, np.ones_like(hessians)
-        return np.linalg.eigh(hessians)
+        # NumPy's and the kernel's libraries each keep threads, which fight over a wide block.
+        eigh = partial(linalg.eigh, driver="evd") if len(eye) > tol.THREADED else np.linalg.eigh
+        bends, axes = eigh(hessians) if len(eye) > 1 else (hessians[..., 0], eye)
+        bends = bends + tol.TINY
+        return axes / np.sqrt(np.abs(bends))[..., None, :], np.log(bends).sum(axis=(1, 2))
+
+    def _solved(self, roots: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Newton's move in the latents, and its decrement."""
+        whitened = self._in_blocks(slopes)[..., None, :] @ roots
+        decrement = (whitened**2).clip(max=tol.HUGE**2).sum(axis=(1, 2, 3))
+        return self._from_blocks((roots @ whitened.swapaxes(-1, -2))[..., 0]), decrement
+
+    def _approach(self, points: np.ndarray, roots: np.ndarray) -> np.ndarray:
+        """Steps under an old Hessian, while they gain. Each costs one gradient, a new one many."""
+        todo, last = np.arange(len(points)), np.full(len(points), np.inf)
+        for _ in range(min(self.slots.shape[1] - 1, tol.MOST_ITERATIONS)):
+            values, slopes = self.joint(now := points[todo])
+            moves, decrement = self._solved(roots[todo], slopes)
+            going = (decrement < last) & (decrement > tol.LATENT_CONVERGED / tol.MARGIN)
+            if not len(todo := todo[going]):
+                break
+            points[todo], last = (
+                self._uphill(now[going], values[going], moves[going]),
+                decrement[going],
+            )
+        return points
 
     @np.errstate(all="ignore")
-    def integrate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The marginal's values, the points with their latent modes, and the latents' sds."""
-        points, real, todo = points.copy(), self.slots >= 0, np.arange(len(points))
-        points[:, self.inner] = self.mode
-        sd, out = np.tile(self.sd, (len(points), 1)), np.full(len(points), -np.inf)
-        widest = np.where(self.log_scale[self.inner], tol.WIDEST_LATENT, np.inf)
+    def integrate(self, points: np.ndarray) -> Integral:
+        points, todo = points.copy(), np.arange(len(points))
+        points[:, self.inner], out = self.mode, np.full(len(points), -np.inf)
+        eye = np.broadcast_to(np.eye(self.slots.shape[1]), (*self.slots.shape, self.slots.shape[1]))
+        roots = np.repeat([eye if self.root is None else self.root], len(points), axis=0)
+        points = points if self.root is None else self._approach(points, roots)
         for _ in range(tol.MOST_ITERATIONS):
-            now, used = points[todo], sd[todo]
-            (values, slopes), (bends, axes) = self.joint(now), self._curvatures(now, used)
-            turned = np.einsum("pbij,pbi->pbj", axes, slopes[:, self.inner][:, self.slots] * real)
-            move, steps = np.zeros_like(now), np.einsum("pbij,pbj->pbi", axes, turned / abs(bends))
-            move[:, self.inner[self.slots[real]]] = steps[:, real]
-            move = np.where(self.log_scale, np.clip(move, -tol.REACH, tol.REACH), move)
-            variances = np.einsum("pbij,pbj->pbi", axes**2, 1 / np.abs(bends))
-            sd[todo[:, None], self.slots[real]] = np.sqrt(variances[:, real])
-            sd = np.minimum(sd, widest)
-            decrement = (turned**2 / np.abs(bends)).clip(max=tol.HUGE**2).sum(axis=(1, 2))
-            floor = ((4 * np.spacing(np.abs(now[:, self.inner])) / sd[todo]) ** 2).sum(axis=1)
-            settled = (np.abs(used / sd[todo] - 1) < tol.SLIGHT).all(axis=1)
+            now, used = points[todo], self.sd(roots[todo])
+            (values, slopes), (roots[todo], log_det) = self.joint(now), self._roots(now, used)
+            (moves, decrement), sd = self._solved(roots[todo], slopes), self.sd(roots[todo])
+            floor = ((4 * np.spacing(np.abs(now)) / sd)[:, self.inner] ** 2).sum(axis=1)
+            settled = (np.abs(used / sd - 1)[:, self.inner] < tol.LATENT_SETTLED).all(axis=1)
             done = settled & (decrement < tol.LATENT_CONVERGED + floor)
-            volume = len(self.inner) * np.log(2 * np.pi) - np.log(bends).sum(axis=(1, 2))
+            volume = len(self.inner) * np.log(2 * np.pi) - log_det
             out[todo[done]] = (values + (volume + decrement) / 2)[done]
             going = ~done & np.isfinite(values + decrement)
             if not len(todo := todo[going]):
                 break
-            points[todo] = self._uphill(now[going], values[going], move[going])
-        return np.where(np.isfinite(out), out, -np.inf), points, sd
+            now = self._uphill(now[going], values[going], moves[going])
+            points[todo] = self._approach(now, roots[todo])
+        return Integral(np.where(np.isfinite(out), out, -np.inf), points, roots)
 
     def _uphill(self, points: np.ndarray, values: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """Each point after as much of its move as loses no height."""
         lowest = values - tol.SAME * (1 + np.abs(values))
+        moves = np.where(self.log_scale, np.clip(moves, -tol.REACH, tol.REACH), moves)
         for _ in range(tol.MOST_ITERATIONS // 2):
             if not (worse := ~(self.joint.values(points + moves) >= lowest)).any():
                 break
             moves[worse] /= 4
         return points + moves
 
+    def _in_batches(self, points: np.ndarray) -> list[np.ndarray]:
+        cells = len(points) * self.size * self.slots.shape[1]
+        return np.array_split(points, min(1 + cells // tol.VALUES_READ, len(points)))
+
     def values(self, points: np.ndarray) -> np.ndarray:
-        return self.integrate(points)[0]
+        batches = self._in_batches(points) if len(points) else []
+        return np.concatenate([[], *(self.integrate(batch).values for batch in batches)])
+
+    def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = [self.integrate(batch) for batch in self._in_batches(points)]
+        return np.concatenate([x.values for x in found]), np.vstack(list(map(self._slopes, found)))
 
     @np.errstate(all="ignore")
-    def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        around = points[:, None] + np.vstack([np.zeros(self.size), self.steps, -self.steps])
-        values = self.values(around.reshape(-1, self.size)).reshape(len(points), -1)
-        ahead, back = slice(1, len(self.steps) + 1), slice(len(self.steps) + 1, None)
-        slopes, widths = np.zeros_like(points), (around[:, ahead] - around[:, back]).sum(axis=2)
-        slopes[:, self.searched] = (values[:, ahead] - values[:, back]) / widths
-        return values[:, 0], slopes
+    def _slopes(self, at: Integral) -> np.ndarray:
+        """The gradient by the adjoint method, whose cost does not grow with the parameters.
 
+        Half the log determinant changes as the joint's curvature does along the roots' columns,
+        both directly and through the move of the latents' mode.
+        """
+        slopes, step = self.joint(at.points)[1], self.step
+        columns = self._from_blocks(np.moveaxis(at.roots, -1, 1))
+        shorter = np.abs(columns[..., self.log_scale]).max(axis=-1, initial=1.0)[..., None]
+        bends = (
+            self._either_way(at.points, step * columns / shorter).sum(axis=0) - 2 * slopes[:, None]
+        )
+        volume = (bends * shorter**2).sum(axis=1) / (2 * step**2)
+        moves, size = self._solved(at.roots, volume + slopes)
+        length = (tol.LATENT_STEP / np.maximum(np.sqrt(size), tol.TINY))[:, None]
+        ahead, back = self._either_way(at.points, (length * moves)[:, None])[:, :, 0]
+        return np.where(self.target.latent, 0.0, slopes + volume + (ahead - back) / (2 * length))
+
+    @np.errstate(all="ignore")
     def focus(self, u: np.ndarray) -> None:
-        (value,), (point,), (sd,) = self.integrate(u[None])
+        (value,), (point,), (root,) = self.integrate(u[None])
         if np.isfinite(value):
-            self.mode, self.sd = point[self.inner], sd
-            longest = np.where(self.log_scale, 1, np.inf)
-            self.steps = tol.STEP * np.minimum(scales(self, u, self.searched).T, longest)
+            self.mode, self.root = point[self.inner], root
+            # Long differences have less rounding, and are exact as far as the density is quadratic.
+            skew = abs(np.diff(self._along_latents(point, root), 3)[0]) + tol.TINY
+            self.step = np.fmin(np.fmax(np.sqrt(tol.TRUNCATION / skew), tol.CURVATURE_STEP), 1.0)
+
+    def _along_latents(self, point: np.ndarray, root: np.ndarray) -> np.ndarray:
+        """The joint at four places, an sd apart."""
+        move = self.sd(root) * np.cos(1.0 + np.arange(self.size))
+        return self.joint.values(point + np.outer([-1, 0, 1, 2], move))
 
     def modes(self, points: np.ndarray) -> np.ndarray:
         """The points with each latent at its mode on the declared scale, which has no Jacobian."""
@@ -120,26 +200,21 @@ class Marginal(Density):
         if self.bounded[self.inner].any():
             plain.joint = Density(self.target, self.prior)
             plain.joint.jacobians[:] = 0
-        return plain.integrate(points)[1]
+        return plain.integrate(points).points
 
     def latent_sd(self, u: np.ndarray) -> np.ndarray:
-        target, (_, (point,), (sd,)) = self.target, self.integrate(u[None])
+        target, (_, (point,), (root,)) = self.target, self.integrate(u[None])
         if not target.transformed[self.inner].any():
-            own = np.zeros(self.size)
-            own[self.inner] = sd
-            return (own * self.constrain(point)[1])[target.coordinate] * (target.coordinate >= 0)
-        (bends,), (axes,) = self._curvatures(point[None], sd[None])
-        moves = np.zeros((*self.slots.shape, self.size))
-        for k, slots in enumerate(self.slots):
-            moves[k][:, self.inner[slots[slots >= 0]]] = (axes[k] / np.sqrt(bends[k]))[slots >= 0].T
-        moves = tol.STEP * moves.reshape(-1, self.size)
+            own = self.sd(root) * self.constrain(point)[1]
+            return own[target.coordinate] * (target.coordinate >= 0)
+        # Each column of each block alone, since a transform may mix the blocks.
+        alone = np.eye(len(root))[:, None, :, None] * np.moveaxis(root, -1, 0)
+        moves = tol.STEP * self._from_blocks(alone).reshape(-1, self.size)
         change = self.declared(point + moves) - self.declared(point - moves)
         return np.linalg.norm(change, axis=0) / (2 * tol.STEP)
 
     def exact(self, u: np.ndarray) -> bool:
         """Whether the density is quadratic in the latents, which makes the approximation exact."""
-        _, (point,), (sd,) = self.integrate(u[None])
-        move = np.zeros(self.size)
-        move[self.inner] = np.maximum(sd, tol.SLIGHT) * np.cos(1.0 + self.inner)
-        values = self.joint.values(point + np.outer([-1, 0, 1, 2], move))
+        _, (point,), (root,) = self.integrate(u[None])
+        values = self._along_latents(point, root + tol.SLIGHT * np.eye(root.shape[-1]))
         return bool(abs(np.diff(values, 3)[0]) < tol.SAME * np.abs(values).max())

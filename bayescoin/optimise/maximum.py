@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayescoin.data.angles import wrapped
 from bayescoin.errors import listed
 from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import differences
@@ -47,6 +48,24 @@ class Maximum:
         return _probed(self.peak, _whitening(self.peak)) if self.probed is None else self.probed
 
     @np.errstate(all="ignore")
+    def derived(self, probed: np.ndarray, witnessed: np.ndarray, direct: np.ndarray) -> "Maximum":
+        """With functions of the labels, from their values at `probes`, `witnesses` and `values`."""
+        none, count = np.zeros(len(direct)), len(self.values)
+        both = self.joined(probed, none, none[:0])
+        values, se, drift = (
+            both.values[count:],
+            both.se[count:],
+            np.abs(np.diff(witnessed, axis=0)[0]),
+        )
+        # What still moves along a run is at a limit, which the parameters' own limits give.
+        running = np.isfinite(values) & (
+            tol.MARGIN * drift > np.maximum(se, tol.ROUNDING * abs(values))
+        )
+        limits = np.where(np.isnan(direct) & (drift < tol.ON_RIDGE * abs(values)), values, direct)
+        values[running], se[running] = limits[running], np.nan
+        return both
+
+    @np.errstate(all="ignore")
     def joined(self, probed: np.ndarray, own_sd: np.ndarray, ends: np.ndarray) -> "Maximum":
         """With further labels, from their values at `probes()`, their own sds and their ranges."""
         assert self.peak
@@ -70,7 +89,10 @@ def _probed(peak: Peak, whitening: np.ndarray) -> np.ndarray:
     """The labelled values at the peak, a step either way along each column, and on each ridge."""
     steps = tol.STEP * whitening.T
     peak.density.focus(peak.u)
-    return _reported(peak, peak.u + np.vstack([0 * peak.u, steps, -steps, _ridge_moves(peak)]))
+    rows = _reported(peak, peak.u + np.vstack([0 * peak.u, steps, -steps, _ridge_moves(peak)]))
+    target = peak.density.target
+    angles = target.circular[target.coordinate] & (target.coordinate >= 0)
+    return np.where(angles, rows[0] + wrapped(rows - rows[0]), rows)
 
 
 def _linearised(
@@ -128,7 +150,7 @@ def judge(peak: Peak, rivals: Sequence[Peak], ends: Sequence[Peak]) -> Maximum:
         return Maximum.failed(len(target.labels), _why_failed(peak))
     at, direct = target.coordinate, target.coordinate >= 0
     whitening, probed, ridge = _whitening(peak), None, np.zeros(len(at), dtype=bool)
-    if direct.all() and not target.latent.any():
+    if not (target.program.transforms or target.latent.any()):
         inputs, slopes = density.constrain(peak.u)
         values, root = inputs[at], (slopes[:, None] * whitening)[at]
         se = np.hypot.reduce(root, axis=1, initial=0.0)  # whose squares may underflow
@@ -222,7 +244,7 @@ def _explained(
             "ridge. Drop a redundant term, add data, or use the MAP under proper priors."
         )
         if target.bounded_by_prior and not target.latent.any() and ridge.sum() > 3:
-            text += " If this is a non-centred hierarchy, name its group effects with latent=."
+            text += " If this is a hierarchy, name its group effects with latent=."
         parts.append(("not_identified", ridge, text))
     if (bound := edge & ~infinite).any() and not peak.unbounded:
         text = f"The maximum is on the edge of the range, at {places(bound)}."

@@ -115,6 +115,9 @@ def _direct_limit(peak: Peak, label: int, value: float, se: float, z: float) -> 
     else:
         sd = sd or tol.SLIGHT * (abs(u[j]) or 1.0)
         step, most = tol.FIRST_GUESS * z * sd, tol.FURTHEST_SD * sd
+    if density.target.circular[j]:  # beside the value, even if that passes π
+        move = crossing(_held(peak, j), abs(z), u[j], np.clip(step, -1, 1), np.pi) - u[j]
+        return value + np.clip(move, -np.pi, np.pi)
     u[j] = crossing(_held(peak, j), abs(z), u[j], step, most)
     return density.constrain(u)[0][j]
 

@@ -11,7 +11,6 @@ from pytensor.graph.op import Op
 
 from bayescoin.compile.graphs import ON_NUMPY, building
 from bayescoin.compile.target import Target
-from bayescoin.errors import hushed
 from bayescoin.optimise import spikes
 from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import scales
@@ -31,11 +30,8 @@ def maximise(target: Target, prior: float, quick: bool, near: Maximum | None = N
     `quick` goes straight to Newton's method. `near` lends a point to try, and a frame.
     """
     density = (Marginal if target.latent.any() else Density)(target, prior)
-    if isinstance(density, Marginal) and (coupled := density.slots.shape[1]) > tol.MOST_COUPLED:
-        why = (
-            f"{coupled:,} latent variables are coupled to one another, past the limit of"
-            f" {tol.MOST_COUPLED} for integrating them out. Rely on the posterior."
-        )
+    if isinstance(density, Marginal) and density.obstacle:
+        why = f"{density.obstacle} for integrating them out. Rely on the posterior."
         return Maximum.failed(len(target.labels), why)
     spiked = prior and target.spikes != "mixture" and not target.unimodal
     if spiked and (spike := spikes.in_a_simplex(density)):
@@ -130,7 +126,8 @@ def _from_start(
         return ends
     searched = _find_map(density, u)
     ends.append(optimise(density, searched))
-    if searched is u or quick or (ends[0].regular and not density.target.extra_starts):
+    cautious = density.target.extra_starts and not isinstance(density, Marginal)
+    if searched is u or quick or (ends[0].regular and not cautious):
         return ends
     # L-BFGS may leap to where the density is flat; only a walk there shows what that means.
     walked = optimise(density, u)
@@ -159,7 +156,7 @@ def _find_map(density: Density, u: np.ndarray) -> np.ndarray:
     library("better_optimize")  # what pm.find_MAP is about to import
     density.focus(u)
     frame = scales(density, u, density.searched)
-    with building(), hushed():
+    with building():
         with pm.Model(model=None) as model:
             pm.Potential("f", _Compiled(density, u, frame)(pm.Flat("z", shape=frame.shape[1]))[0])
         found = pm.find_MAP(

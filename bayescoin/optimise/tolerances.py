@@ -122,8 +122,13 @@ EM_VALUES, SEGMENT_BINS = 2000, 200  # bins for EM; for the best cut, which cost
 
 # Laplace's approximation.
 MOST_COUPLED = 200  # latents in one block, whose Hessian is dense
+FEW_COUPLED, MOST_COUPLED_READS = 50, 4e6  # past the first, so many reads for it take minutes
+THREADED = 16  # the width from which an eigensolver starts threads
 LATENT_STEP = 1e-3  # of the differences for that Hessian
-LATENT_CONVERGED = 1e-20  # the decrement: the result is differenced twice more
+LATENT_SETTLED = 0.1  # the share by which the sd behind that step may be off
+CURVATURE_STEP = 1e-2  # the shortest second difference: its rounding is then 1e-12
+TRUNCATION = 1e-7  # the error that a longer one may bring
+LATENT_CONVERGED = 1e-20  # the decrement: the log determinant is no better than the mode
 WIDEST_LATENT = 100.0  # sd on a log scale, for a latent that its density hardly holds
 
 # Reading off the answer.

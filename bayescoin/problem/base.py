@@ -1,29 +1,34 @@
 """A model together with its checked data: what every analysis is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from pytensor.gradient import NullTypeGradError
 
 from bayescoin.compile import forward
 from bayescoin.compile.program import Values
 from bayescoin.compile.target import Target, split
-from bayescoin.errors import listed
+from bayescoin.data.tables import require_size
+from bayescoin.errors import InputError, listed
 from bayescoin.optimise import search
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.optimise.profile import intervals
 from bayescoin.problem import builder
 from bayescoin.problem.closed_forms import Exact
+from bayescoin.problem.derived import Derived
 from bayescoin.problem.hooks import Arrays, Declaration
 from bayescoin.problem.parameters import Block, Parameter
 from bayescoin.problem.priors import Prior
 from bayescoin.problem.roles import Roles
-from bayescoin.sample.geometry import NoPosterior
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import Posterior, draw
+from bayescoin.sample.steppers import step
+
+Predicting = tuple[Any, np.ndarray, Iterator[tuple[Any, slice]]]
 
 LATENT_BATCH = 500  # draws whose latents' distributions are held at once
 SIMULATED_BATCH = 2_000_000  # simulated values that are held at once
@@ -38,6 +43,7 @@ class Heading:
     rows: int
     dropped: int
     data: str  # the rows in words
+    order: list[int] = field(default_factory=list)  # of the labels, where it is not their own
 
 
 class Problem(ABC):
@@ -49,6 +55,7 @@ class Problem(ABC):
     coords: dict[str, Any]
     parameters: list[Parameter]  # those that take their priors as text
     integrated: Block | None = None  # latents that the target has integrated out exactly
+    derived: Sequence[Derived] = ()
     key: Any = None  # equal for problems that have the same answer
 
     @abstractmethod
@@ -68,14 +75,19 @@ class Problem(ABC):
         """The first rows alone, under these priors."""
 
     @abstractmethod
-    def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[tuple[Any, slice]]]:
+    def at(self, new: Any, chunk: int, probe: Arrays) -> Predicting:
         """For prediction: the index of the new rows, the place of each (-1 if it is incomplete)
         among the distinct ones, and PyMC models of about `chunk` of those, each with their slice.
+        `probe` holds a few draws, at which a model can be tried.
         """
 
     @abstractmethod
     def with_responses(self, responses: Iterator[Arrays]) -> Iterator["Problem"]:
         """Problems like this one, with other values of the observed variables."""
+
+    def as_given(self) -> Any:
+        """The PyMC model to hand to the user."""
+        return self.pymc()
 
     def flat_variant(self) -> Any:
         return self.roles.flat_variant()
@@ -109,11 +121,24 @@ class Problem(ABC):
 
     @cached_property
     def labels(self) -> list[str]:
-        return [label for block in self.blocks for label in block.labels]
+        own = [label for block in self.blocks for label in block.labels]
+        return own + [label for x in self.derived for label in x.labels]
+
+    @cached_property
+    def latent_labels(self) -> set[str]:
+        names = {rv.name for rv in self.roles.latent}
+        blocks = [x for x in self.blocks if x.name in names or x is self.integrated]
+        return {label for block in blocks for label in block.labels}
+
+    def derive(self, values: np.ndarray) -> np.ndarray:
+        """The derived labels, from rows of the others."""
+        with np.errstate(all="ignore"):
+            return np.hstack([x.function(self.variables(values)) for x in self.derived])
 
     def variables(self, values: np.ndarray) -> Arrays:
         """Rows of labelled values as the PyMC model's variables."""
-        parts = split(values, [block.shape for block in self.blocks])
+        own = sum(len(block.labels) for block in self.blocks)
+        parts = split(values[:, :own], [block.shape for block in self.blocks])
         named = {block.name: part for block, part in zip(self.blocks, parts, strict=True)}
         pieced = [x for x in self.parameters if len(x.pieces) > 1]
         return named | {name: named[x.name][:, at] for x in pieced for name, at in x.pieces}
@@ -139,8 +164,9 @@ class Problem(ABC):
 
     def log_prior(self, values: np.ndarray) -> Arrays:
         model = self.thinned(None)
-        marked = [model[x.name] for x in self.roles.prior_terms]
-        terms = forward.log_prior(model, self.variables(values), marked)
+        draws, marked = self.variables(values), [model[x.name] for x in self.roles.prior_terms]
+        drawn = [rv for rv in model.free_RVs if rv.name in draws]
+        terms = forward.log_densities(model, draws, drawn + marked)
         for x in (x for x in self.parameters if len(x.pieces) > 1):
             terms[x.name] = np.zeros((len(values), len(x.labels)))
             for name, at in x.pieces:
@@ -165,17 +191,28 @@ class Problem(ABC):
 
     # Its answers: the engine's, with what was integrated out put back.
 
-    @property
+    @cached_property
     def obstacle(self) -> str:
         """Why no gradient-based method applies."""
-        return (names := listed(self.roles.discrete)) and (
-            f"{names} is discrete, and neither the optimiser nor NUTS can move it. Sum it out of"
-            " the model, or fit each of its values in turn."
-        )
+        if names := self.roles.discrete:
+            return f"{listed(names)} {'are' if names[1:] else 'is'} discrete"
+        target = self.target
+        try:
+            columns = target.machine and self.roles.read and target.columns
+        except (NotImplementedError, NullTypeGradError):
+            return "part of the model has no gradient"
+        for column in columns or ():
+            require_size("a column of the model's data", column)
+        return ""
+
+    def require_gradient(self, verb: str) -> None:
+        if self.obstacle:
+            raise InputError(f"{verb} needs a gradient for every parameter, and {self.obstacle}.")
 
     def maximum(self, prior: float, quick: bool = False, near: Maximum | None = None) -> Maximum:
         """The mode with the prior raised to a power: 0 for the MLE, 1 for the MAP."""
-        if why := self.obstacle or ("" if prior else self.roles.no_mle):
+        blocked = f"No maximum can be verified, as {self.obstacle}. Rely on the posterior."
+        if why := blocked if self.obstacle else "" if prior else self.roles.no_mle:
             return Maximum.failed(len(self.labels), why)
         return self._completed(search.maximise(self.target, prior, quick, near))
 
@@ -185,19 +222,29 @@ class Problem(ABC):
         return maximum if better is maximum else self._completed(better)
 
     def _completed(self, maximum: Maximum) -> Maximum:
-        if not self.integrated:
-            return maximum
         if not maximum.peak:
             return Maximum.failed(len(self.labels), maximum.reason)
-        given = self.conditional(maximum.probes())
-        return maximum.joined(given.mode(), given.marginal(0).std(), given.support)
+        if self.integrated:
+            given = self.conditional(maximum.probes())
+            maximum = maximum.joined(given.mode(), given.marginal(0).std(), given.support)
+        if self.derived:
+            probes, witnesses = map(self._with_modes, (maximum.probes(), maximum.witnesses()))
+            direct = self.derive(maximum.values[None])[0]
+            maximum = maximum.derived(self.derive(probes), self.derive(witnesses), direct)
+            edge = np.isnan(maximum.se) & np.isfinite(maximum.values)
+            limits = [i for i in range(-len(direct), 0) if edge[i]]
+            if places := listed(f"{self.labels[i]} = {maximum.values[i]:.6g}" for i in limits):
+                maximum = replace(maximum, reason=f"{maximum.reason} That makes {places}.")
+        return maximum
+
+    def _with_modes(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([values, self.conditional(values).mode()]) if self.integrated else values
 
     def witnesses(self, maximum: Maximum) -> np.ndarray:
         """Two rows of values that it leaves open. Whatever they agree on, it determines."""
-        if not maximum.peak or np.isfinite(maximum.values).all():
-            return np.array([maximum.values] * 2)
-        values = maximum.witnesses()
-        return np.hstack([values, self.conditional(values).mode()]) if self.integrated else values
+        own = maximum.values[: len(self.labels) - sum(len(x.labels) for x in self.derived)]
+        settled = not maximum.peak or np.isfinite(own).all()
+        return np.array([own, own]) if settled else self._with_modes(maximum.witnesses())
 
     def intervals(self, maximum: Maximum, prob: float) -> np.ndarray:
         limits = intervals(maximum, prob)
@@ -209,11 +256,18 @@ class Problem(ABC):
     def posterior(self, mode: Maximum, settings: Settings, progress: bool | None) -> Posterior:
         """Raises NoPosterior if there is none."""
         if self.obstacle:
-            raise NoPosterior("not_sampled", self.obstacle)
-        drawn = draw(self.target, mode, settings, progress)
-        rng = np.random.default_rng([settings.seed, 1])
-        if not self.integrated:
-            return drawn
-        batches = np.array_split(drawn.flat, len(drawn.flat) // LATENT_BATCH + 1)
-        latents = [self.conditional(x).marginal().rvs(random_state=rng) for x in batches]
-        return drawn.joined(np.concatenate(latents, axis=None))
+            drawn = step(self.pymc(), [x.name for x in self.blocks], settings, progress)
+        else:
+            drawn = draw(self.target, mode, settings, progress)
+        if self.integrated and not self.obstacle:
+            rng = np.random.default_rng([settings.seed, 1])
+            batches = np.array_split(drawn.flat, len(drawn.flat) // LATENT_BATCH + 1)
+            latents = [self.conditional(x).marginal().rvs(random_state=rng) for x in batches]
+            drawn = drawn.joined(np.concatenate(latents, axis=None))
+        drawn = drawn.joined(self.derive(drawn.flat)) if self.derived else drawn
+        angles = {label for x in self.blocks if x.name in self.roles.angles for label in x.labels}
+        return (
+            drawn.with_angles([i for i, x in enumerate(self.labels) if x in angles])
+            if angles
+            else drawn
+        )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayescoin.compile.program import Values
 from bayescoin.compile.target import Target
@@ -52,8 +53,18 @@ def block_of(model: Any, name: str, shape: tuple[int, ...], coords: Mapping[str,
     for axis, (dim, size) in enumerate(itertools.zip_longest(dims, shape)):
         labels = coords.get(dim)
         dim = f"{name}_dim_{axis}" if dim is None or dim in own else dim
-        own[dim] = list(labels if labels is not None and len(labels) == size else range(size))
+        labels = list(labels if labels is not None and len(labels) == size else range(size))
+        own[dim] = labels if len(set(map(str, labels))) == size else _told_apart(labels)
     return Block(name, own)
+
+
+def _told_apart(labels: list) -> list[str]:
+    """Repeated labels as a, a (2), a (3)."""
+    texts = pd.Series(list(map(str, labels)))
+    return [
+        f"{x} ({k + 1})" if k else x
+        for x, k in zip(texts, texts.groupby(texts).cumcount(), strict=True)
+    ]
 
 
 def build(roles: Roles, values: Values, variables: Mapping[str, Free], **known: Any) -> Target:

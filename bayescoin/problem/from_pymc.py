@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
-from pymc.distributions.distribution import support_point
 
 from bayescoin.compile import graphs
 from bayescoin.compile.program import Values
@@ -18,11 +17,13 @@ from bayescoin.compile.target import Target
 from bayescoin.data import tables
 from bayescoin.errors import InputError, check_known, counted, hushed, listed, unknown
 from bayescoin.optimise.density import Density
-from bayescoin.problem import builder, new_rows
-from bayescoin.problem.base import Heading, Problem
+from bayescoin.problem import builder, derived, new_rows, plain, wording
+from bayescoin.problem.base import Heading, Predicting, Problem
 from bayescoin.problem.hooks import Arrays, Declaration
 from bayescoin.problem.parameters import Block
 from bayescoin.problem.roles import Roles, in_order_of, without_initvals
+
+LATENT = " (latent)"  # after a variable's prior
 
 
 def is_model(x: Any) -> bool:
@@ -35,7 +36,7 @@ class Source(Declaration):
     def __new__(cls, *args: Any) -> "Source":
         return super().__new__(cls)  # its arguments are code, which is never copied or saved
 
-    def __init__(self, source: Any, latents: list[str], potentials: dict[str, str]) -> None:
+    def __init__(self, source: Any, latents: list[str] | None, potentials: dict[str, str]) -> None:
         super().__init__()
         if not (is_model(source) or callable(source)):
             wanted = "a pm.Model or a function that returns one"
@@ -55,7 +56,7 @@ class Source(Declaration):
                 "function that takes the data and returns the model."
             )
         imputing = hushed(pm.exceptions.ImputationWarning)
-        with graphs.building(), imputing, np.errstate(invalid="ignore"):
+        with plain.counts_checked(), imputing, np.errstate(invalid="ignore"):
             try:
                 model = self.source if self.ready else self.source(data)
             except KeyError as error:
@@ -72,10 +73,11 @@ class FromPyMC(Problem):
 
     def __init__(self, model: Source, data: Any, declared: Any = None) -> None:
         self.model, self.data, self.parameters = model, tables.owned(data), []
-        self.declared = declared = declared or model.build(self.data)
-        self.coords, observed = dict(declared.coords), declared.observed_RVs
+        self.given = declared or model.build(self.data)
+        self.declared = declared = plain.without_dims(self.given)
+        self.coords, observed = dict[Any, Any](declared.coords), declared.observed_RVs
         self.held = {x.name: x.get_value() for x in declared.data_vars if hasattr(x, "get_value")}
-        self.labels  # noqa: B018 (the sizes are read now, before the user can change them)
+        self.derived = derived.of_covariances(declared, self.blocks)
         with graphs.building():
             values = graphs.evaluate([declared.rvs_to_values[rv] for rv in observed])
         self.responses = {rv.name: np.array(x) for rv, x in zip(observed, values, strict=True)}
@@ -95,22 +97,41 @@ class FromPyMC(Problem):
     @cached_property
     def target(self) -> Target:
         known = {"constant": 0.0, "extra_starts": 1, "unimodal": False, "bounded_by_prior": True}
-        target = builder.build(self.roles, self.values, self.read, proper=self.proper, **known)
-        for column in target.columns:
-            tables.require_size("a column of the model's data", column)
-        return target
+        return builder.build(self.roles, self.values, self.read, proper=self.proper, **known)
 
     @cached_property
     def heading(self) -> Heading:
-        roles, priors = self.roles, []
+        roles = self.roles
         with graphs.building():
-            for rv in roles.free:
-                text = pm.printing.str_for_dist(rv).split("~", 1)[-1].strip()
-                priors.append((rv.name, text + " (latent)" * (rv in roles.latent)))
-            dropped = sum(x.size for x in graphs.evaluate(list(map(support_point, roles.missing))))
+            texts = [wording.distribution(rv, self.declared) for rv in roles.free]
+        marks = [LATENT * (rv in roles.latent) for rv in roles.free]
+        priors = [(rv.name, x + mark) for rv, x, mark in zip(roles.free, texts, marks, strict=True)]
         priors += [(x.name, "Potential") for x in roles.prior_terms]
         rows = sum(len(np.atleast_1d(x)) for x in self.responses.values())
-        return Heading(repr(self.model), priors, rows, dropped, counted(rows, "observation"))
+        words = counted(rows, "observation")
+        return Heading(
+            repr(self.model), priors, rows, self._missing(roles.missing), words, self._order()
+        )
+
+    def _missing(self, rvs: list) -> int:
+        """How many values these variables stand in for."""
+        with graphs.building():
+            middles = graphs.initial_points(self.declared, {}) if rvs else {}
+            points = graphs.evaluate([middles[self.declared[rv.name]] for rv in rvs])
+        return sum(x.size for x in points)
+
+    def _order(self) -> list[int]:
+        """The parameters before the latents, and what is derived from a variable in its place."""
+        latent, instead = (
+            {rv.name for rv in self.roles.latent},
+            {x.replaces: x for x in self.derived},
+        )
+        blocks = sorted(self.blocks, key=lambda block: block.name in latent)
+        place = {label: i for i, label in enumerate(self.labels)}
+        return [place[label] for x in blocks for label in instead.get(x.name, x).labels]
+
+    def as_given(self) -> Any:
+        return self.pymc() if self.given is self.declared else self.given
 
     def _copy(self) -> Any:
         """The model with the data that it was fitted on."""
@@ -155,42 +176,53 @@ class FromPyMC(Problem):
             return FromPyMC(self.model, tuple(map(head, data)))
         return FromPyMC(self.model, count if self.model.ready else data[:count])
 
-    def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[tuple[Any, slice]]]:
-        remedy, fitted = "Use to_arviz('posterior_predictive').", self.pymc()
-        if (count := len(self.responses)) != 1:
-            raise InputError(
-                f"predict needs one observed variable, and the model has {count}. {remedy}"
-            )
-        (y,) = self.responses.values()
-        if y.ndim > 1:
-            raise InputError(f"predict needs one number for each row. {remedy}")
+    def at(self, new: Any, chunk: int, probe: Arrays) -> Predicting:
+        fitted = self.pymc()
+        response = new_rows.Response(fitted)
+        rows = self.responses[response.observed.name].size + self._missing(response.gaps)
+        response = new_rows.Response(fitted, rows)
+        response.require_independent(probe, self.responses[response.observed.name])
         if new is None:
-            return pd.RangeIndex(y.size), np.arange(y.size), iter([(fitted, slice(None))])
+            return (
+                self._index(response.name, rows),
+                np.arange(rows),
+                iter([(response, slice(None))]),
+            )
         data, new = self.held if self.model.ready else self.data, _columns(new)
         data = _columns(data) if tables.is_table(data) else {}
-        old = _by_row(data, len(data) if isinstance(data, pd.DataFrame) else y.size)
+        old = _by_row(data, len(data) if isinstance(data, pd.DataFrame) else rows)
         count = max((len(x) for _, x in new.items() if np.ndim(x)), default=0)
         if not (given := {name: x for name, x in _by_row(new, count).items() if name in old}):
             known = listed(old) or "it has no pm.Data or table"
             remedy = "For its own rows, call predict()."
             raise InputError(f"The new rows hold none of the model's columns ({known}). {remedy}")
         whole = ~np.any([pd.isna(x).reshape(count, -1).any(axis=1) for x in given.values()], axis=0)
-        probe = self.variables(self.target.declared(self.target.centre[None] + 0.1))
 
-        def build(columns: Arrays) -> Any:
+        def build(columns: Arrays) -> new_rows.Response:
+            size = len(next(iter(columns.values())))
             if self.model.ready:
-                return new_rows.Resized(fitted, columns)
+                return new_rows.Response(fitted, size, columns)
             if isinstance(data, Mapping):
-                return self.model.build(dict(data) | columns)
-            types = {k: x for k, x in data.dtypes.items() if isinstance(x, pd.CategoricalDtype)}
-            return self.model.build(pd.DataFrame(columns).astype(types))
+                table = dict(data) | columns
+            else:
+                types = {k: x for k, x in data.dtypes.items() if x == "category"}
+                table = pd.DataFrame(columns).astype(types)
+            return new_rows.Response(plain.without_dims(self.model.build(table)), size)
 
-        kept = np.flatnonzero(whole)
+        kept, per_row = np.flatnonzero(whole), [x.name for x in self.blocks if rows in x.shape]
         parts = (kept[at : at + chunk] for at in range(0, len(kept), chunk))
         pieces = ({name: x[at] for name, x in given.items()} for at in parts)
-        models = (new_rows.model_on(build, probe, old, piece) for piece in pieces)
+        models = (new_rows.model_on(build, probe, old, piece, per_row) for piece in pieces)
         index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(count)
         return index, np.where(whole, whole.cumsum() - 1, -1), models
+
+    def _index(self, name: str, rows: int) -> pd.Index:
+        """The fitted rows' labels: the data's own, or else the response's coordinates."""
+        if isinstance(self.data, pd.DataFrame | pd.Series) and len(self.data) == rows:
+            return self.data.index
+        (dim,) = self.declared.named_vars_to_dims.get(name) or [None]
+        labels = self.coords.get(dim) or ()
+        return pd.Index(labels, name=dim) if len(labels) == rows else pd.RangeIndex(rows)
 
     def with_responses(self, responses: Iterator[Arrays]) -> Iterator["FromPyMC"]:
         if len(self.declared.potentials) > len(self.roles.prior_terms):

@@ -16,7 +16,7 @@ from bayescoin.data.rows import Rows
 from bayescoin.errors import InputError, counted
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.problem import builder, to_pymc
-from bayescoin.problem.base import Heading, Problem
+from bayescoin.problem.base import Heading, Predicting, Problem
 from bayescoin.problem.closed_forms import Exact
 from bayescoin.problem.hooks import Arrays, Declaration, is_piecewise
 from bayescoin.problem.parameters import Block, Parameter, describe, resolve
@@ -171,7 +171,7 @@ class FromTable(Problem):
         rows = rows_of(self.model, table, self.encoding)
         return replace(self, table=table, rows=rows, used=count, dropped=0, held=self.parameters)
 
-    def at(self, new: Any, chunk: int) -> tuple[Any, np.ndarray, Iterator[tuple[Any, slice]]]:
+    def at(self, new: Any, chunk: int, probe: Arrays) -> Predicting:
         table = self._predictors(new)
         whole, place = ~tables.missing(table), np.full(len(table), -1)
         rows = table[whole]

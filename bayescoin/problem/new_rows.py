@@ -11,12 +11,16 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayescoin.compile import forward, graphs
 from bayescoin.errors import InputError, first_line, listed
 from bayescoin.problem.hooks import Arrays
 
+INSTEAD = "Use to_arviz('posterior_predictive')."
 MOST_JOINED = 20_000  # old rows that a prediction may carry along
 
 
@@ -26,10 +30,11 @@ def _stand_in(old: np.ndarray, count: int, last: bool) -> np.ndarray:
     return np.repeat(old[different[-1:] if last and len(different) else [0]], count, axis=0)
 
 
-def model_on(build: Callable, probe: Arrays, old: Arrays, new: Arrays) -> tuple[Any, slice]:
+def model_on(build: Callable, probe: Arrays, old: Arrays, new: Arrays, per_row: list[str]) -> tuple:
     """A model that holds the new rows, and where they are in it.
 
     `build` makes the model from columns. Rows are compared at the parameters' values `probe`.
+    `per_row` names the variables that have as many entries as there are old rows.
     """
     count, rows = len(next(iter(new.values()))), len(next(iter(old.values())))
 
@@ -49,6 +54,12 @@ def model_on(build: Callable, probe: Arrays, old: Arrays, new: Arrays) -> tuple[
     except InputError:
         raise
     except Exception as error:
+        if per_row:
+            raise InputError(
+                f"{listed(per_row)} has an entry for each fitted row, as a latent Gaussian process"
+                " or random walk has, so new rows have none. Condition on the draws in PyMC, as"
+                " with gp.conditional. predict() gives the fitted rows."
+            ) from error
         raise InputError(
             f"The model cannot take these rows ({type(error).__name__}: {first_line(error)}). Is"
             " there a new level, or a size that is fixed in the model?"
@@ -69,17 +80,57 @@ def model_on(build: Callable, probe: Arrays, old: Arrays, new: Arrays) -> tuple[
     return both, slice(rows, None)
 
 
-class Resized:
-    """A ready model's one observed variable on other values of its data. The model is untouched."""
+class Response:
+    """A model's response alone, on all its rows, missing or not. The model is untouched.
 
-    def __init__(self, model: Any, columns: Arrays) -> None:
-        (old,), rows = model.observed_RVs, len(next(iter(columns.values())))
-        new = {model[name]: pytensor.shared(np.asarray(x.tolist())) for name, x in columns.items()}
-        with graphs.building():
-            rv = change_dist_size(old, (pytensor.shared(rows),))
-            (rv,) = graphs.rebuild([rv], new | {free: free for free in model.free_RVs})
-        rv.name, self._model = old.name, model
-        self.observed_RVs, self.rvs_to_values = [rv], {rv: pt.zeros(rows, rv.dtype)}
+    Other observed variables keep their data. `columns` replace a ready model's `pm.Data`.
+    """
+
+    @graphs.building()
+    def __init__(self, model: Any, rows: int | None = None, columns: Arrays | None = None) -> None:
+        above = set(ancestors([x for rv in model.observed_RVs for x in rv.owner.inputs]))
+        if len(last := [rv for rv in model.observed_RVs if rv not in above]) != 1:
+            raise InputError(
+                f"predict needs one observed variable, and the model has {len(last)}. {INSTEAD}"
+            )
+        (rv,), self._model = last, model
+        self.observed, self.name = rv, rv.name.removesuffix("_observed")
+        self.gaps = [x for x in model.free_RVs if x.name == f"{self.name}_unobserved"]
+        if rv.ndim > 1:
+            raise InputError(f"predict needs one number for each row. {INSTEAD}")
+        rv = _unsplit(rv) if self.gaps else rv
+        self._joint = bool(rv.owner.op.ndim_supp)
+        if rows is not None and rv.ndim and not self._joint and (self.gaps or columns):
+            rv = change_dist_size(rv, (pytensor.shared(rows),))
+        held = {x: model.rvs_to_values[x] for x in model.observed_RVs if x is not self.observed}
+        held |= {
+            model[k]: pytensor.shared(np.asarray(x.tolist())) for k, x in (columns or {}).items()
+        }
+        (rv,) = graphs.rebuild([rv], held | {free: free for free in model.free_RVs})
+        rv.name = rv.name or self.name
+        self.observed_RVs, self.rvs_to_values = (
+            [rv],
+            {rv: pt.zeros((rows or 0,) * rv.ndim, rv.dtype)},
+        )
 
     def __getitem__(self, name: str) -> Any:
         return self._model[name]
+
+    def require_independent(self, probe: Arrays, y: np.ndarray) -> None:
+        """Of a joint distribution, each row's own says nothing of what the others tell."""
+        if self._joint or forward.rows_depend(self, probe, y):
+            raise InputError(
+                f"The rows of {self.name!r} depend on one another, as in a Gaussian process or a"
+                " time series, so a prediction must be conditional on the data. Make it in PyMC, as"
+                f" with gp.conditional. For whole new sets of data: {INSTEAD}"
+            )
+
+
+def _unsplit(observed: Any) -> Any:
+    """The variable as it was declared, before PyMC split off its missing rows."""
+    node = observed.owner
+    if isinstance(node.op, PartialObservedRV):
+        return node.inputs[0]
+    rng, _, *given = node.inputs
+    lifted = (x.owner.inputs[0] if isinstance(x.owner_op, AdvancedSubtensor) else x for x in given)
+    return node.op.make_node(rng, None, *lifted).default_output()

@@ -21,7 +21,7 @@ from pytensor.tensor.random.op import RNGConsumerOp
 
 from bayescoin.compile import graphs
 from bayescoin.compile.program import interval
-from bayescoin.errors import InputError, first_line, hushed, unknown
+from bayescoin.errors import InputError, first_line, unknown
 
 INF = math.inf
 Priors = Mapping[str, Any] | None  # as a user gives them
@@ -186,7 +186,7 @@ def parse(name: str, given: Any) -> list[Prior]:
             if math.isfinite(sum(arguments)) and min(scales) > sys.float_info.min:
                 return [plain(found[1], arguments, text)]
     try:
-        with graphs.building(), hushed(), np.errstate(all="ignore"):
+        with graphs.building(), np.errstate(all="ignore"):
             if isinstance(given, str):
                 return list(_from_text(text))
             if isinstance(getattr(given, "owner_op", None), pm.logprob.abstract.MeasurableOp):

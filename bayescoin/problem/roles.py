@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import MixtureRV
@@ -16,12 +18,20 @@ from pytensor.graph.traversal import ancestors
 from bayescoin.compile import graphs
 from bayescoin.compile.program import Program
 from bayescoin.errors import InputError, check_known, listed
+from bayescoin.problem.hierarchy import non_centred
 
 
 def _parents(x: Variable, model: Any) -> set[Variable]:
     """The random variables that x depends on directly."""
     rvs = set(model.basic_RVs)
     return rvs.intersection(ancestors([x] if x in model.potentials else x.owner.inputs, rvs))
+
+
+def _has_density(rv: Variable) -> bool:
+    """Not if it is discrete, or mixes point masses in, as a censored or hurdle variable does."""
+    parts = [x.owner_op for x in rv.owner.inputs if not x.name]
+    lumps = isinstance(rv.owner.op, CensoredRV) or any(isinstance(op, DiracDeltaRV) for op in parts)
+    return "float" in rv.dtype and not lumps
 
 
 class Roles:
@@ -31,17 +41,21 @@ class Roles:
     def __init__(
         self,
         model: Any,
-        latent: Collection[str],
+        latent: Collection[str] | None,
         potentials: Mapping[str, str],
         parameters: Collection[str] = (),
         weights: Variable | None = None,
     ) -> None:
-        """Where `parameters` are named, all else is latent. `weights` are of the observed rows."""
+        """`latent` overrides the search for a hierarchy.
+
+        Where `parameters` are named, all else is latent. `weights` are of the observed rows.
+        """
         self.model, rvs = model, model.free_RVs
-        check_known("free variable", latent, [rv.name for rv in rvs])
+        check_known("free variable", latent or (), [rv.name for rv in rvs])
         check_known("Potential", potentials, [x.name for x in model.potentials])
         self.unmarked = [x.name for x in model.potentials if x.name not in potentials]
         self.prior_terms = [x for x in model.potentials if potentials.get(x.name) == "prior"]
+        self.data_terms = [x for x in model.potentials if potentials.get(x.name) == "likelihood"]
         above = {x: _parents(x, model) for x in [*model.basic_RVs, *model.potentials]}
         # PyMC makes missing data free variables. Missing responses integrate to one: drop them.
         gaps = {f"{name}_unobserved" for name in model.named_vars}
@@ -50,26 +64,45 @@ class Roles:
         informed = set(ancestors([*model.observed_RVs, *model.potentials]))
         forecasts = [rv for rv in rvs if informed and above[rv] and rv not in informed]
         ignored = {rv for rv in missing if not rv.owner.op.ndim_supp}
-        ignored |= {rv for rv in forecasts if rv not in missing and "float" not in rv.dtype}
+        ignored |= {rv for rv in forecasts if rv not in missing and not _has_density(rv)}
         ignored = ignored.difference(*above.values())
         self.missing = [rv for rv in missing if rv in ignored]
         self.free = [rv for rv in rvs if rv not in ignored]
         if not self.free:
             raise InputError("The model has no free variables, so there is nothing to estimate.")
-        # A hyperparameter reaches the data only through other variables, which are latent.
-        data = [*model.observed_RVs, *(x for x in model.potentials if x not in self.prior_terms)]
-        informed = set(ancestors(data))
-        hyper = informed.intersection(self.free).difference(*(above[x] for x in data))
-        found = {rv for rv in informed.intersection(self.free) if above[rv] & hyper}
-        found |= {*missing, *forecasts, *(model[name] for name in latent)}
+        if lumpy := [rv.name for rv in self.free if "float" in rv.dtype and not _has_density(rv)]:
+            raise InputError(
+                f"The prior of {listed(lumpy)} puts mass on single values beside a density, and no"
+                " sampler visits those. Write it as a continuous variable times a Bernoulli one,"
+                " or clip one."
+            )
+        self.flat = [rv for rv in self.free if isinstance(rv.owner.op, FlatRV | HalfFlatRV)]
         self.read = [rv for rv in self.free if rv.name not in parameters]  # from the graph alone
-        self.latent = [rv for rv in self.read if parameters or rv in found]
+        found = {*missing, *forecasts, *(self.read if parameters else ())}
+        if latent is None:
+            found |= self._hierarchy(above, found)
+        found |= {model[name] for name in latent or ()}
+        self.latent = [rv for rv in self.free if rv in found]
         self.prior = [rv for rv in self.free if rv not in self.latent] + self.prior_terms
         self.pinned = [rv for rv in self.read if isinstance(rv.owner.op, DiracDeltaRV)]
         moving = [rv for rv in self.read if rv not in self.pinned]
         self.discrete = [rv.name for rv in moving if "float" not in rv.dtype]
-        self.flat = [rv for rv in self.free if isinstance(rv.owner.op, FlatRV | HalfFlatRV)]
+        self.angles = [
+            x.name for x in self.read if model.rvs_to_transforms[x] is transforms.circular
+        ]
         self.program = Program(model, self.free, self.prior, weights, checked=bool(self.read))
+
+    def _hierarchy(
+        self, above: dict[Variable, set[Variable]], latent: set[Variable]
+    ) -> set[Variable]:
+        model = self.model
+        data = [*model.observed_RVs, *(x for x in model.potentials if x not in self.prior_terms)]
+        informed = set(ancestors(data)).intersection(self.free)
+        # A hyperparameter reaches the data only through other variables, which are latent.
+        hyper = informed.difference(*(above[x] for x in data))
+        centred = {rv for rv in informed if above[rv] & hyper}
+        roots = [x for x in self.free if x in informed and not above[x] and x not in self.flat]
+        return centred.union(non_centred(model, roots, latent | centred))
 
     @property
     def no_mle(self) -> str:

@@ -54,8 +54,20 @@ def survey(
     if mode and (peak := mode.peak):
         target, inputs = _inside_walls(peak), np.where(peak.runs != 0, target.centre, peak.inputs)
         frame = peak.frame if peak.isolated and not peak.corners.any() else None
+    if (angles := target.circular & np.isinf(target.support[0])).any():  # one turn holds all mass
+        target = replace(
+            target, support=np.where(angles, [inputs - np.pi, inputs + np.pi], target.support)
+        )
     latent = target.latent.any()
     density = Marginal(target, 1.0, True) if latent else Density(target, 1.0, True, likelihood)
+    if isinstance(density, Marginal) and density.obstacle:  # leave the frame to NUTS's own tuning
+        start, frame = (
+            feasible(density.joint, density.inside(inputs)),
+            sparse.eye_array(density.size),
+        )
+        return [
+            Geometry(density.joint, start, sparse.coo_array(frame.tocsc()[:, density.free]), False)
+        ], None
     start = feasible(density, density.inside(inputs))
     top = optimise(density, start, frame=frame)
     if (open_ := _improper(top, start)).any():
@@ -135,8 +147,8 @@ def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
     frame = sparse.coo_array(mode.frame)
     if not isinstance(density, Marginal):
         return Geometry(density, mode.centre, frame, smooth and _is_round(density, *mode))
-    _, (centre,), (sd,) = density.integrate(mode.centre[None])
-    latents = sparse.coo_array((sd, (density.inner, np.arange(len(sd)))), (density.size, len(sd)))
+    _, (centre,), (root,) = density.integrate(mode.centre[None])
+    latents = sparse.diags_array(density.sd(root)).tocsc()[:, density.inner]
     return Geometry(density.joint, centre, sparse.coo_array(sparse.hstack([frame, latents])), False)
 
 

@@ -1,10 +1,12 @@
 """Draws of every labelled parameter, checked, and drawn again more carefully if they fail."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from bayescoin.compile.target import Target
+from bayescoin.data.angles import unwrapped
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.sample.geometry import Geometry, NoPosterior, survey
 from bayescoin.sample.modes import Modes
@@ -46,10 +48,24 @@ class Posterior:
     retried: list[str] = field(default_factory=list)  # what was wrong with the first attempt
     modes: Modes | None = None  # where several hold mass
     covers_modes: bool = False
+    sampler: str = "NUTS"
+    angles: list[int] = field(default_factory=list)  # the labels that are circular
 
     @property
     def flat(self) -> np.ndarray:
         return self.values.reshape(-1, self.values.shape[-1])
+
+    @cached_property
+    def linear(self) -> np.ndarray:
+        """`flat`, with each angle taken to within half a turn of its mean."""
+        draws = self.flat.copy() if self.angles else self.flat
+        draws[:, self.angles] = unwrapped(draws[:, self.angles], axis=0)
+        return draws
+
+    def with_angles(self, angles: list[int]) -> "Posterior":
+        new = replace(self, angles=angles, diagnostics=self.diagnostics.copy())
+        new.diagnostics[angles] = diagnose(new.linear.reshape(self.values.shape)[..., angles])
+        return new
 
     @property
     def seen(self) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """A result as plain numbers and JSON, and back. Nothing in a file is ever run."""
 
+import copy
 import io
 import os
 import re
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pymc.printing import str_for_dist
 
 from bayescoin.analysis.pipeline import Finding
 from bayescoin.analysis.result import Estimate, Maxima, Result, labelled
@@ -16,10 +18,12 @@ from bayescoin.data.encoding import Encoding
 from bayescoin.data.rows import Rows
 from bayescoin.errors import InputError, warn
 from bayescoin.problem import priors
-from bayescoin.problem.base import Heading
+from bayescoin.problem.base import Heading, Problem
+from bayescoin.problem.from_pymc import LATENT, Source
 from bayescoin.problem.from_table import FromTable
 from bayescoin.problem.hooks import Arrays, Declaration
 from bayescoin.problem.parameters import Parameter
+from bayescoin.problem.posing import posed
 from bayescoin.problem.priors import Prior
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import Posterior
@@ -29,6 +33,10 @@ if TYPE_CHECKING:  # only a regression should pay for importing formulaic
     from bayescoin.data.formulas import Formula
 
 Record = dict[str, Any]
+MISMATCH = (
+    "That model and data differ from those of the saved fit, in their parameters, priors or"
+    " responses."
+)
 OF_THE_PROBLEM = "table", "weights", "rows_", "anchor_"  # how its arrays' names begin
 ABOUT, TABLES = ("log_density", "status", "reason"), ("values", "se", "cov")  # of an estimate
 
@@ -49,7 +57,7 @@ def save(path: str | os.PathLike, fit: Result, idata: Any, kept: Stored | None) 
         record[name] = {part: getattr(x, part) for part in ABOUT} | {"cov": list(x.cov.index)}
         arrays |= {f"{name}_{part}": getattr(x, part).to_numpy() for part in TABLES}
     if drawn := fit.posterior:
-        record["retried"] = drawn.retried
+        record |= {"retried": drawn.retried, "sampler": drawn.sampler, "angles": drawn.angles}
         arrays |= {"draws": drawn.values, "inputs": drawn.inputs, "diagnostics": drawn.diagnostics}
     if kept := _stored(own) if isinstance(own := fit.maxima.at_hand, FromTable) else kept:
         record["problem"], arrays = kept.record, arrays | kept.arrays
@@ -64,7 +72,9 @@ def result_of(record: Record, arrays: Arrays, idata: Any) -> Result:
     if idata is not None:
         stats = {name: x.to_numpy() for name, x in idata["sample_stats"].data_vars.items()}
         drawn = arrays["draws"], arrays["inputs"], stats, arrays["diagnostics"]
-        posterior = Posterior(*drawn, record["retried"])
+        posterior = Posterior(
+            *drawn, **{k: record[k] for k in ("retried", "sampler", "angles") if k in record}
+        )
     maxima = Maxima(None, {}, posterior.seen if posterior else ())
     settings = Settings(**record["settings"])
 
@@ -162,14 +172,34 @@ def _reread(problem: FromTable, formula: "Formula") -> None:
         )
 
 
+def posed_again(fit: Result, model: Declaration, data: Any) -> Problem:
+    """The problem of the user's own code, with the latents and the labels that were saved."""
+    if isinstance(model, Source):
+        model, latents = copy.copy(model), [k for k, x in fit.heading.priors if x.endswith(LATENT)]
+        model.latents = latents
+    try:
+        problem = posed(model, data)
+    except InputError as error:
+        raise InputError(MISMATCH) if "free variable" in str(error) else error from None
+    problem.derived = [x for x in problem.derived if x.labels[0] in fit.labels]
+    return problem
+
+
 def require_match(fit: Result, idata: Any) -> None:
     """That the problem which the user supplied is the one that was fitted."""
     problem, saved = fit.problem, idata.get("observed_data", {}) if idata else None
     with suppress(ValueError, LookupError):  # the saved rows are not of this model's shape
         observed = problem.observed().get("observed_data", {}) if saved is not None else {}
         same = all(np.array_equal(saved[block.name], y) for block, y in observed.items())  # type: ignore[index]
-        same = same and dict(problem.heading.priors) == dict(fit.heading.priors)
-        if same and problem.labels == list(fit.labels):
+        priors = [dict(problem.heading.priors), _priors_of_version_2(problem)]
+        if same and problem.labels == list(fit.labels) and dict(fit.heading.priors) in priors:
             return
-    where = "in their parameters, priors or responses"
-    raise InputError(f"That model and data differ from those of the saved fit, {where}.")
+    raise InputError(MISMATCH)
+
+
+def _priors_of_version_2(problem: Problem) -> dict[str, str]:
+    """It wrote a user's own priors in PyMC's words."""
+    priors, roles = dict(problem.heading.priors), problem.roles
+    for rv in roles.free if isinstance(problem.model, Source) else ():
+        priors[rv.name] = str_for_dist(rv).split("~", 1)[-1].strip() + LATENT * (rv in roles.latent)
+    return priors

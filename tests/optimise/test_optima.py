@@ -356,7 +356,9 @@ def test_the_flat_variant_of_a_covariance():
         chol, _, _ = pm.LKJCholeskyCov("L", n=2, eta=4, sd_dist=pm.Exponential.dist(1))
         pm.MvNormal("y", np.zeros(2), chol=chol, observed=y)
 
-    check(own(declare).find_MLE(), "ok", list(np.linalg.cholesky(y.T @ y / 30)[np.tril_indices(2)]))
+    cov = y.T @ y / 30
+    sds, packed = np.sqrt(cov.diagonal()), np.linalg.cholesky(cov)[np.tril_indices(2)]
+    check(own(declare).find_MLE(), "ok", [*packed, *sds, cov[0, 1] / sds.prod()])
 
 
 def test_the_flat_variant_of_censored_and_truncated_data():

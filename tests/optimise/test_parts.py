@@ -204,3 +204,15 @@ def test_laplace_s_approximation_is_exact_for_normal_latents():
     assert density.value(u) == digits(-(y @ y) / 10 - 1.5 * np.log(10 * np.pi))
     assert density.exact(u) and density.modes(u[None])[0, 1:] == digits(0.8 * y)
     assert density.latent_sd(u)[1:] == digits([0.8**0.5] * 3)
+    assert density(u[None])[1][0] == pytest.approx([4 * (y @ y) / 25 - 12 / 5, 0, 0, 0], abs=1e-9)
+
+
+def test_the_marginal_s_gradient_is_that_of_its_values_where_latents_are_coupled_and_skewed():
+    def counts():
+        walk = pm.Normal("a") + pm.HalfNormal("tau") * pm.Normal("z", shape=4).cumsum()
+        pm.Poisson("y", pm.math.exp(walk) * pm.Gamma("g", 3, 3, shape=4), observed=[0, 3, 9, 1])
+
+    density = Marginal(posed(own(counts, latent=["z", "g"]), None).target, 1.0)
+    u, steps = density.origin + 0.3, 1e-4 * density.axes(density.searched).T
+    slopes = (density.values(u + steps) - density.values(u - steps)) / 2e-4
+    assert density(u[None])[1][0, density.searched] == pytest.approx(slopes, abs=1e-5)

@@ -181,8 +181,6 @@ def test_a_subclass_s_hooks_are_all_used(unit):
 
 def test_a_subclass_s_prior_from_the_data_gives_no_evidence_and_an_unused_one_is_named():
     class Scaled(Waits):
-        conjugate = None
-
         def parameters(self, rows, encoding):
             return [
                 Parameter("rate", f"Exponential({rows['y'].max() / 7})", 1, lower=0, scaled=True)
