@@ -108,10 +108,8 @@ class FromPyMC(Problem):
         priors = [(rv.name, x + mark) for rv, x, mark in zip(roles.free, texts, marks, strict=True)]
         priors += [(x.name, "Potential") for x in roles.prior_terms]
         rows = sum(len(np.atleast_1d(x)) for x in self.responses.values())
-        words = counted(rows, "observation")
-        return Heading(
-            repr(self.model), priors, rows, self._missing(roles.missing), words, self._order()
-        )
+        words, dropped = counted(rows, "observation"), self._missing(roles.missing)
+        return Heading(repr(self.model), priors, rows, dropped, words, self._order())
 
     def _missing(self, rvs: list) -> int:
         """How many values these variables stand in for."""
@@ -122,10 +120,8 @@ class FromPyMC(Problem):
 
     def _order(self) -> list[int]:
         """The parameters before the latents, and what is derived from a variable in its place."""
-        latent, instead = (
-            {rv.name for rv in self.roles.latent},
-            {x.replaces: x for x in self.derived},
-        )
+        latent = {rv.name for rv in self.roles.latent}
+        instead = {x.replaces: x for x in self.derived}
         blocks = sorted(self.blocks, key=lambda block: block.name in latent)
         place = {label: i for i, label in enumerate(self.labels)}
         return [place[label] for x in blocks for label in instead.get(x.name, x).labels]
@@ -179,15 +175,12 @@ class FromPyMC(Problem):
     def at(self, new: Any, chunk: int, probe: Arrays) -> Predicting:
         fitted = self.pymc()
         response = new_rows.Response(fitted)
-        rows = self.responses[response.observed.name].size + self._missing(response.gaps)
-        response = new_rows.Response(fitted, rows)
-        response.require_independent(probe, self.responses[response.observed.name])
+        y = np.atleast_1d(self.responses[response.observed.name])
+        response = new_rows.Response(fitted, rows := len(y) + self._missing(response.gaps))
+        response.require_independent(probe, y)
         if new is None:
-            return (
-                self._index(response.name, rows),
-                np.arange(rows),
-                iter([(response, slice(None))]),
-            )
+            index = self._index(response.name, rows, y)
+            return index, np.arange(rows), iter([(response, slice(None))])
         data, new = self.held if self.model.ready else self.data, _columns(new)
         data = _columns(data) if tables.is_table(data) else {}
         old = _by_row(data, len(data) if isinstance(data, pd.DataFrame) else rows)
@@ -216,10 +209,17 @@ class FromPyMC(Problem):
         index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(count)
         return index, np.where(whole, whole.cumsum() - 1, -1), models
 
-    def _index(self, name: str, rows: int) -> pd.Index:
+    def _index(self, name: str, rows: int, y: np.ndarray) -> pd.Index:
         """The fitted rows' labels: the data's own, or else the response's coordinates."""
         if isinstance(self.data, pd.DataFrame | pd.Series) and len(self.data) == rows:
-            return self.data.index
+            columns = [x.dropna().to_numpy() for _, x in pd.DataFrame(self.data).items()]
+            alike = [
+                x
+                for x in columns
+                if x.dtype.kind in "biuf" and np.array_equal(np.sort(x), np.sort(y))
+            ]
+            if not alike or any(np.array_equal(x, y) for x in alike):  # else the model sorted them
+                return self.data.index
         (dim,) = self.declared.named_vars_to_dims.get(name) or [None]
         labels = self.coords.get(dim) or ()
         return pd.Index(labels, name=dim) if len(labels) == rows else pd.RangeIndex(rows)

@@ -72,6 +72,13 @@ def model_on(build: Callable, probe: Arrays, old: Arrays, new: Arrays, per_row: 
     if not same(together, otherwise):
         absent = listed(name for name in old if name not in new)
         raise InputError(f"The new rows must hold every predictor, and they lack {absent}.")
+    if count > 1:
+        turned = joined({name: x[::-1] for name, x in filled(False).items()})
+        if not same(forward.by_row(turned, probe, rows + count)[rows:], together[rows:][::-1]):
+            raise InputError(
+                "The model sorts its rows, or takes each one's value from its place among the"
+                " others, so it cannot predict each new row by itself. Prepare the data beforehand."
+            )
     with suppress(Exception):  # alone they may number a factor's levels differently
         if same(forward.by_row(alone := build(filled(False)), probe, count), together[rows:]):
             return alone, slice(None)

@@ -1,44 +1,50 @@
 """A PyMC variable's distribution, written as its user would write it."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import Alloc
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.type import DenseTensorType
 
 from bayescoin.compile import graphs
-from bayescoin.errors import listed
 
 MOST_ENTRIES, MOST_LETTERS = 6, 40  # of an array, and of an expression, that are spelled out
 _INFIX = {ps.Add: "+", ps.Sub: "-", ps.Mul: "*", ps.TrueDiv: "/", ps.Pow: "**"}
 _CLASSES = {name: getattr(pm.distributions, name) for name in sorted(pm.distributions.__all__)}
 _FAMILIES = {getattr(x, "rv_type", None): x for x in _CLASSES.values() if inspect.isclass(x)}
 # Where a random variable holds other numbers than its class takes.
-_ARGUMENTS = {
+_ARGUMENTS: dict[str, Callable[..., dict]] = {
     "Gamma": lambda alpha, scale: {"alpha": alpha, "beta": _inverse(scale)},
     "Exponential": lambda scale: {"lam": _inverse(scale)},
     "HyperGeometric": lambda good, bad, n: {"N": good + bad, "k": good, "n": n},
     "LKJCholeskyCov": lambda n, eta, sd: {"n": n, "eta": eta, "sd_dist": sd},
+    "Truncated": lambda dist, lower, upper: {"dist": dist, "lower": lower, "upper": upper},
+    "Censored": lambda dist, lower, upper: {"dist": dist, "lower": lower, "upper": upper},
     "KroneckerNormal": lambda mu, sigma, *covs: {"mu": mu, "sigma": sigma},
 }
 
 
 def _bare(x: Variable) -> Variable:
     """Without what only broadcasts or casts it."""
-    while not x.name and (
+    if isinstance(getattr(x.owner_op, "scalar_op", None), ps.Second) and not x.name:
+        return _bare(x.owner.inputs[1])
+    if not x.name and (
         isinstance(x.owner_op, Alloc | SpecifyShape)
         or isinstance(getattr(x.owner_op, "scalar_op", None), ps.Cast | ps.Identity)
         or (isinstance(x.owner_op, DimShuffle) and not x.owner_op.is_transpose)
     ):
-        x = x.owner.inputs[0]
+        return _bare(x.owner.inputs[0])
     return x
 
 
@@ -48,54 +54,58 @@ def _inverse(x: Variable) -> Variable:
 
 
 def distribution(rv: Variable, model: Any) -> str:
-    if isinstance(rv.owner.op, PartialObservedRV):
+    if isinstance(op := rv.owner.op, PartialObservedRV):
         return distribution(rv.owner.inputs[0], model)
-    op, family = rv.owner.op, _FAMILIES.get(type(rv.owner.op))
+    family = _FAMILIES.get(type(op))
     name = family.__name__ if family else type(op).__name__.strip("_").removesuffix("RV")
     name = "CustomDist" if "Custom" in name else name.partition("_")[0]
     given = list(op.dist_params(rv.owner)) if getattr(op, "extended_signature", True) else []
+    if isinstance(op, TruncatedRV):  # it holds its distribution's inputs, then its bounds
+        *own, lower, upper = rv.owner.inputs
+        given = [op.base_rv_op.make_node(*own).default_output(), lower, upper]
     if name in _ARGUMENTS:
-        named = _ARGUMENTS[name](*given)  # type: ignore[operator]
+        named = _ARGUMENTS[name](*given)
     elif family and hasattr(family, "logp"):
         named = dict(zip(list(inspect.signature(family.logp).parameters)[1:], given, strict=False))
-    else:  # a distribution of distributions, less the sizes that it keeps
-        shown = (x for x in given if "int" not in getattr(x, "dtype", "int") or not x.ndim)
-        return (
-            f"{name}({', '.join(_argument(x, model, True) for x in shown if hasattr(x, 'ndim'))})"
-        )
-    words, in_order = [], name != "LKJCholeskyCov"
+    else:  # a distribution of distributions, less the shapes that it keeps
+        tensors = (x for x in given if hasattr(x, "ndim"))
+        shown = [x for x in tensors if "float" in x.dtype or not x.ndim or _is_random(_bare(x))]
+        return f"{name}({', '.join(_argument(x, model) for x in shown)})"
+    texts = {key: _argument(x, model, whole=bool(op.ndim_supp)) for key, x in named.items()}
+    words, by_place = [], name != "LKJCholeskyCov"  # whose documented order is not its class's
     for key, known in inspect.signature(_CLASSES[name].dist).parameters.items():
-        text = _argument(named[key], model, bool(op.ndim_supp)) if key in named else "inf"
-        in_order &= "inf" not in text and known.kind == known.POSITIONAL_OR_KEYWORD
-        words += [] if text in ("inf", "-inf") else [text if in_order else f"{key}={text}"]
+        given_one = texts.get(key, "inf").lstrip("-") != "inf"  # an infinite bound is a default
+        by_place &= given_one and known.kind == known.POSITIONAL_OR_KEYWORD
+        words += [texts[key] if by_place else f"{key}={texts[key]}"] if given_one else []
     return f"{name}({', '.join(words)})"
 
 
-def _argument(x: Variable, model: Any, whole: bool = False, inner: bool = False) -> str:
+def _is_random(x: Variable) -> bool:
+    return isinstance(x.owner_op, RNGConsumerOp)
+
+
+def _argument(x: Variable, model: Any, whole: bool = False, nested: bool = False) -> str:
     """A name, a number, a short array or a short expression. `whole` keeps equal entries apart."""
     x, known = _bare(x), set(model.named_vars.values())
     if x in known:
         return x.name
-    if isinstance(x.owner_op, RNGConsumerOp):
+    if _is_random(x):
         return distribution(x, model)
-    above = list(ancestors([x], known))
-    if not any(y in known or isinstance(y.owner_op, RNGConsumerOp) for y in above):
-        return (
-            _numbers(graphs.evaluate([x])[0], whole)
-            if x.type.__class__.__name__ == "TensorType"
-            else "..."
+    above = [y for y in ancestors([x], known) if y in known or _is_random(y)]
+    if not above:
+        dense = isinstance(x.type, DenseTensorType)
+        return _numbers(graphs.evaluate([x])[0], whole) if dense else "[...]"
+    if isinstance(x.owner_op, Elemwise):
+        sign = _INFIX.get(type(x.owner_op.scalar_op), ",")
+        parts = [_argument(y, model, nested=sign != ",") for y in x.owner.inputs]
+        text = (
+            f"{x.owner_op.scalar_op}({', '.join(parts)})"
+            if sign == ","
+            else f" {sign} ".join(parts)
         )
-    scalar = getattr(x.owner_op, "scalar_op", None) if hasattr(x.owner_op, "nfunc_spec") else None
-    text = ""
-    if sign := _INFIX.get(type(scalar)):
-        text = f" {sign} ".join(_argument(y, model, inner=True) for y in x.owner.inputs)
-        text = f"({text})" if inner else text
-    elif scalar:
-        text = f"{scalar}({', '.join(_argument(y, model) for y in x.owner.inputs)})".replace(
-            "Sqrt", "sqrt"
-        )
-    names = listed(sorted(y.name for y in above if y in known)).replace(" and ", ", ")
-    return text if 0 < len(text) <= MOST_LETTERS else f"f({names})"
+        if len(text) <= MOST_LETTERS:
+            return f"({text})" if nested and sign != "," else text
+    return f"f({', '.join(sorted(y.name for y in above if y in known))})"
 
 
 def _numbers(values: np.ndarray, whole: bool) -> str:

@@ -1,5 +1,6 @@
 """PyMC's own steppers, for a model that NUTS cannot sample alone."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,10 @@ TUNE = 1000  # as PyMC advises for them
 THINNING = 5  # of a second run: a random walk needs several steps for each useful draw
 
 
+class _CutShort(Exception):
+    """A chain began before the last one had ended."""
+
+
 def step(model: Any, names: list[str], settings: Settings, progress: bool | None) -> Posterior:
     """Draws of these variables. Raises NoPosterior if PyMC cannot sample them either."""
     try:
@@ -26,6 +31,8 @@ def step(model: Any, names: list[str], settings: Settings, progress: bool | None
             return first
         return replace(_run(model, names, settings, progress, THINNING), retried=first.faults)
     except Exception as error:
+        if "Not enough samples" in str(error):  # PyMC's words for a last chain that was interrupted
+            raise KeyboardInterrupt from None
         why = f"PyMC's steppers could not run ({type(error).__name__}: {first_line(error)})."
         raise NoPosterior("not_sampled", f"{why} Check the model and its initval=.") from None
 
@@ -36,7 +43,16 @@ def _run(model: Any, names: list[str], settings: Settings, progress: Any, thin: 
     tune, draws = settings.tune or TUNE * min(thin, 2), settings.draws * thin
     steppers = listed(x.__name__ for x in assign_step_methods(model)[1])
     accept = {"target_accept": settings.target_accept or 0.9} if "NUTS" in steppers else {}
-    with progress_bar("Sampling", settings.chains * (tune + draws), progress) as show:
+    total, done = settings.chains * (tune + draws), 0
+
+    def count(trace: Any, draw: Any) -> None:
+        nonlocal done
+        if draw.chain * (tune + draws) + draw.draw_idx != done:
+            raise _CutShort
+        show(done := done + 1)
+
+    # PyMC swallows an interrupt, and goes on with the next chain or with the draws that it has.
+    with progress_bar("Sampling", total, progress) as show, suppress(_CutShort):
         tree = pm.sample(
             draws,
             tune=tune,
@@ -45,13 +61,13 @@ def _run(model: Any, names: list[str], settings: Settings, progress: Any, thin: 
             random_seed=settings.seed,
             var_names=names,
             model=model,
-            callback=lambda trace, draw: show(draw.chain * (tune + draws) + draw.draw_idx),
+            callback=count,
             quiet=True,
             compute_convergence_checks=False,
             **accept,
         )
-    if tree["posterior"].sizes["chain"] * tree["posterior"].sizes["draw"] < settings.chains * draws:
-        raise KeyboardInterrupt  # PyMC swallows it, and returns what it has
+    if done < total:
+        raise KeyboardInterrupt
     shape = settings.chains, draws, -1
     values = np.dstack([tree["posterior"][x].values.reshape(shape) for x in names])[:, ::thin]
     diverged = np.asarray(tree["sample_stats"].get("diverging", np.zeros(shape[:2], dtype=bool)))

@@ -175,12 +175,9 @@ def _reread(problem: FromTable, formula: "Formula") -> None:
 def posed_again(fit: Result, model: Declaration, data: Any) -> Problem:
     """The problem of the user's own code, with the latents and the labels that were saved."""
     if isinstance(model, Source):
-        model, latents = copy.copy(model), [k for k, x in fit.heading.priors if x.endswith(LATENT)]
-        model.latents = latents
-    try:
-        problem = posed(model, data)
-    except InputError as error:
-        raise InputError(MISMATCH) if "free variable" in str(error) else error from None
+        model = copy.copy(model)
+        model.latents = [name for name, text in fit.heading.priors if text.endswith(LATENT)]
+    problem = posed(model, data)
     problem.derived = [x for x in problem.derived if x.labels[0] in fit.labels]
     return problem
 
@@ -191,13 +188,14 @@ def require_match(fit: Result, idata: Any) -> None:
     with suppress(ValueError, LookupError):  # the saved rows are not of this model's shape
         observed = problem.observed().get("observed_data", {}) if saved is not None else {}
         same = all(np.array_equal(saved[block.name], y) for block, y in observed.items())  # type: ignore[index]
-        priors = [dict(problem.heading.priors), _priors_of_version_2(problem)]
-        if same and problem.labels == list(fit.labels) and dict(fit.heading.priors) in priors:
+        same = same and problem.labels == list(fit.labels)
+        priors = dict(fit.heading.priors)
+        if same and (priors == dict(problem.heading.priors) or priors == _as_in_version_2(problem)):
             return
     raise InputError(MISMATCH)
 
 
-def _priors_of_version_2(problem: Problem) -> dict[str, str]:
+def _as_in_version_2(problem: Problem) -> dict[str, str]:
     """It wrote a user's own priors in PyMC's words."""
     priors, roles = dict(problem.heading.priors), problem.roles
     for rv in roles.free if isinstance(problem.model, Source) else ():

@@ -1,5 +1,7 @@
 """Users' models as they are really written: hierarchies, gaps, angles and discrete parameters."""
 
+import contextlib
+import re
 import subprocess
 import sys
 
@@ -18,6 +20,7 @@ from scipy.special import gammaln, softmax
 import bayescoin as bc
 from bayescoin.problem import wording
 from bayescoin.problem.posing import posed
+from bayescoin.sample import steppers
 
 EFFECTS, ERRORS = [28, 8, -3, 7, -1, 1, 18, 12.0], [15, 10, 16, 11, 9, 11, 10, 18.0]
 DESIGN = np.column_stack([X**0, X, X**2])
@@ -282,12 +285,16 @@ def test_an_angle_is_summarised_on_the_circle(turn, tmp_path):
         "Dirichlet([1, 1, 1])",
         "TruncatedNormal(0, 1, lower=0)",
         "Triangular(0, 3, 1)",
+        "Truncated(Gamma(2, 3), 1)",
+        "Truncated(Laplace(a, 1), upper=2)",
+        "MvNormal([1, 2], [[1, 0], [0, 2]])",
     ],
 )
 def test_a_prior_is_printed_as_it_was_written(text):
     with pm.Model() as model:
         scope = {"pm": pm, "a": pm.Normal("a"), "s": tau("s")}
-        rv = eval("pm." + text.replace("(", "('x', ", 1), scope)
+        code = re.sub(r"(?<=\()([A-Z]\w+)\(", r"pm.\1.dist(", text)
+        rv = eval("pm." + code.replace("(", "('x', ", 1), scope)
     assert wording.distribution(rv, model) == text
 
 
@@ -315,3 +322,26 @@ def test_a_printed_prior_is_the_same_distribution(family):
     again, value = eval("pm." + text.replace("(", ".dist(", 1)), pm.draw(rv, mode="FAST_COMPILE")
     ours, theirs = (pm.logp(x, value).eval(mode="FAST_COMPILE") for x in (again, rv))
     assert ours == digits(theirs, 5)
+
+
+def test_a_model_that_sorts_its_rows_never_mislabels_them():
+    data = pd.DataFrame({"x": [3.0, 1, 2], "y": [3.1, 0.9, 2.2]}, list("cab"))
+    fit = bc.from_pymc(lambda rows: line(rows.sort_values("x"), pm.Normal)).fit(data, seed=1)
+    assert list(fit.predict().index) == [0, 1, 2]
+    with pytest.raises(bc.InputError, match="sorts its rows"):
+        fit.predict({"x": [7.0, 6]})
+
+
+def test_an_interrupt_stops_pymc_s_steppers(monkeypatch):
+    calls = []
+
+    def interrupting(done):
+        calls.append(done)
+        if done == 30:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(steppers, "progress_bar", lambda *_: contextlib.nullcontext(interrupting))
+    for chains in (1, 3):
+        with pytest.raises(KeyboardInterrupt):
+            own(catalogue.switch_point).fit(chains=chains)
+    assert max(calls) == 30
