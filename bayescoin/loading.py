@@ -26,5 +26,5 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
         raise InputError(f"{os.fspath(path)} is damaged, or was edited: {error}") from None
     if given:
         result.maxima.at_hand = result.maxima.at_hand or saving.posed_again(result, given, data)
-        saving.require_match(result, idata)
+        saving.require_match(result, record, idata)
     return Fit(result.mle, result.map, idata, result.findings, result, stored)

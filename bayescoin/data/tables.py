@@ -1,9 +1,7 @@
 """Any table or list of values as a pandas frame, and its columns as checked numbers."""
 
-import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -80,23 +78,6 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
         lengths = listed(f"{name!r} has {len(values):,}" for name, values in series.items())
         raise InputError(f"The columns differ in length: {lengths}. Give each one for every row.")
     return pd.DataFrame(series)
-
-
-def owned(data: Any) -> Any:
-    """A copy of whatever in the data their owner could change in place."""
-    if isinstance(data, float | int | str) or callable(data):
-        return data
-    if isinstance(data, pd.DataFrame | pd.Series | np.ndarray | pd.api.extensions.ExtensionArray):
-        return data.copy()
-    if isinstance(data, Mapping):
-        copied = copy.copy(data) if isinstance(data, dict) else {}
-        copied.update({name: owned(x) for name, x in data.items()})
-        return copied
-    if type(data) in (list, tuple):
-        return type(data)(map(owned, data))
-    with suppress(Exception):  # a connection or a lock is no data
-        return copy.deepcopy(data)
-    return data
 
 
 def select(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -254,29 +235,3 @@ def successes(frame: pd.DataFrame, column: str, trials: str) -> pd.DataFrame:
         cause = f"is more than its {tried[over].iloc[0]:.0f} {trials}"
         refuse(won, over, cause, "Are the two swapped?")
     return pd.DataFrame({column: won, trials: tried})
-
-
-def joined(first: Any, second: Any) -> Any:
-    """Two sets of data as one, of the first one's kind."""
-    if isinstance(first, Mapping):
-        columns = second if isinstance(second, Mapping) else as_frame(second)
-        check_known("column", first, columns)
-        return {name: joined(x, columns[name]) if np.ndim(x) else x for name, x in first.items()}
-    if isinstance(first, tuple) and any(np.ndim(x) for x in first):
-        return tuple(joined(x, y) if np.ndim(x) else x for x, y in zip(first, second, strict=True))
-    if isinstance(first, pd.DataFrame):
-        second = as_frame(second)
-        both = pd.concat([first, second[[c for c in first if c in second]]], ignore_index=True)
-        orders = {k: x for k, x in first.dtypes.items() if getattr(x, "ordered", False)}
-        fitting = {k: x for k, x in orders.items() if both[k].dropna().isin(x.categories).all()}
-        return both.astype(fitting)
-    if is_table(first):
-        import narwhals
-
-        return narwhals.concat([narwhals.from_native(x) for x in (first, second)]).to_native()
-    if not np.ndim(first):
-        raise InputError(f"Data of type {type(first).__name__} cannot be extended. Use refit.")
-    both = np.concatenate([first, np.atleast_1d(second)])
-    if isinstance(first, list):
-        return both.tolist()
-    return pd.Series(both) if isinstance(first, pd.Series) else both

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from pymc.distributions.multivariate import _LKJCholeskyCovRV
+from pymc.distributions.multivariate import LKJCorrRV, _LKJCholeskyCovRV
 
 from bayescoin.problem.hooks import Arrays
 from bayescoin.problem.parameters import Block
@@ -18,21 +18,33 @@ class Derived(NamedTuple):
 
 
 def of_covariances(model: Any, blocks: list[Block]) -> list[Derived]:
-    """Each packed Cholesky factor as sds and correlations, under the names that PyMC uses."""
+    """Each Cholesky factor as sds and correlations, under the names that PyMC uses."""
     found = []
     for x in blocks:
-        if isinstance(model[x.name].owner_op, _LKJCholeskyCovRV) and len(x.shape) == 1:
+        op = model[x.name].owner_op
+        if isinstance(op, _LKJCholeskyCovRV) and len(x.shape) == 1:
             n = int(np.sqrt(2 * x.shape[0]))
-            pairs = [
-                f"{x.name}_corr[{i}, {j}]" for i, j in zip(*np.triu_indices(n, 1), strict=True)
-            ]
-            labels = [f"{x.name}_stds[{i}]" for i in range(n)] + pairs
-            found.append(Derived(labels, partial(_sds_and_correlations, x.name, n), x.name))
+            labels = [f"{x.name}_stds[{i}]" for i in range(n)] + _pairs(x.name, n)
+            found.append(Derived(labels, partial(_of_packed, x.name, n), x.name))
+        elif isinstance(op, LKJCorrRV) and len(x.shape) == 2:
+            found.append(Derived(_pairs(x.name, x.shape[0]), partial(_of_square, x.name), x.name))
     return found
 
 
-def _sds_and_correlations(name: str, n: int, variables: Arrays) -> np.ndarray:
+def _pairs(name: str, n: int) -> list[str]:
+    return [f"{name}_corr[{i}, {j}]" for i, j in zip(*np.triu_indices(n, 1), strict=True)]
+
+
+def _correlations(factors: np.ndarray) -> np.ndarray:
+    sds, (i, j) = np.linalg.norm(factors, axis=2), np.triu_indices(factors.shape[1], 1)
+    return (factors[:, i] * factors[:, j]).sum(axis=2) / (sds[:, i] * sds[:, j])
+
+
+def _of_square(name: str, variables: Arrays) -> np.ndarray:
+    return _correlations(variables[name])
+
+
+def _of_packed(name: str, n: int, variables: Arrays) -> np.ndarray:
     factors = np.zeros((len(variables[name]), n, n))
     factors[:, *np.tril_indices(n)] = variables[name]
-    sds, (i, j) = np.linalg.norm(factors, axis=2), np.triu_indices(n, 1)
-    return np.hstack([sds, (factors[:, i] * factors[:, j]).sum(axis=2) / (sds[:, i] * sds[:, j])])
+    return np.hstack([np.linalg.norm(factors, axis=2), _correlations(factors)])

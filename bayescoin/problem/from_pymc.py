@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
+from pymc.distributions.simulator import SimulatorRV
 
-from bayescoin.compile import graphs
+from bayescoin.compile import forward, graphs
 from bayescoin.compile.program import Values
 from bayescoin.compile.target import Target
-from bayescoin.data import tables
-from bayescoin.errors import InputError, check_known, counted, hushed, listed, unknown
+from bayescoin.data import kinds, tables
+from bayescoin.errors import InputError, check_known, counted, hushed, unknown
 from bayescoin.optimise.density import Density
 from bayescoin.problem import builder, derived, new_rows, plain, wording
 from bayescoin.problem.base import Heading, Predicting, Problem
@@ -72,9 +73,10 @@ class FromPyMC(Problem):
     model: Source
 
     def __init__(self, model: Source, data: Any, declared: Any = None) -> None:
-        self.model, self.data, self.parameters = model, tables.owned(data), []
+        self.model, self.data, self.parameters = model, kinds.owned(data), []
         self.given = declared or model.build(self.data)
         self.declared = declared = plain.without_dims(self.given)
+        plain.require_all_rows(declared)
         self.coords, observed = dict[Any, Any](declared.coords), declared.observed_RVs
         self.held = {x.name: x.get_value() for x in declared.data_vars if hasattr(x, "get_value")}
         self.derived = derived.of_covariances(declared, self.blocks)
@@ -147,8 +149,17 @@ class FromPyMC(Problem):
         found = {self.block(name, x.shape): x for name, x in self.responses.items()}
         return {"observed_data": found} if found else {}
 
+    def log_likelihood(self, values: np.ndarray) -> float:
+        """With every Potential. NaN where it is simulated, and so never the same twice."""
+        model = self.pymc()
+        if any(isinstance(rv.owner.op, SimulatorRV) for rv in model.observed_RVs):
+            return np.nan
+        terms = [*model.observed_RVs, *model.potentials]
+        found = forward.log_densities(model, self.variables(values[None]), terms)
+        return float(sum(x.sum() for x in found.values()))
+
     def extended(self, more: Any) -> "FromPyMC":
-        both = FromPyMC(self.model, more if self.model.ready else tables.joined(self.data, more))
+        both = FromPyMC(self.model, more if self.model.ready else kinds.joined(self.data, more))
         same = self.heading.priors == both.heading.priors
         if same and self.labels == both.labels and not self.obstacle:
             # The prior's log density at a few fixed points tells one prior from another.
@@ -178,51 +189,32 @@ class FromPyMC(Problem):
         y = np.atleast_1d(self.responses[response.observed.name])
         response = new_rows.Response(fitted, rows := len(y) + self._missing(response.gaps))
         response.require_independent(probe, y)
+        data = self.held if self.model.ready else _complete(self.data, rows)
         if new is None:
-            index = self._index(response.name, rows, y)
+            index = self._index(data, response.name, rows, y)
             return index, np.arange(rows), iter([(response, slice(None))])
-        data, new = self.held if self.model.ready else self.data, _columns(new)
-        data = _columns(data) if tables.is_table(data) else {}
-        old = _by_row(data, len(data) if isinstance(data, pd.DataFrame) else rows)
-        count = max((len(x) for _, x in new.items() if np.ndim(x)), default=0)
-        if not (given := {name: x for name, x in _by_row(new, count).items() if name in old}):
-            known = listed(old) or "it has no pm.Data or table"
-            remedy = "For its own rows, call predict()."
-            raise InputError(f"The new rows hold none of the model's columns ({known}). {remedy}")
-        whole = ~np.any([pd.isna(x).reshape(count, -1).any(axis=1) for x in given.values()], axis=0)
 
         def build(columns: Arrays) -> new_rows.Response:
-            size = len(next(iter(columns.values())))
+            size, table = len(next(iter(columns.values()))), kinds.with_columns(data, columns)
             if self.model.ready:
-                return new_rows.Response(fitted, size, columns)
-            if isinstance(data, Mapping):
-                table = dict(data) | columns
-            else:
-                types = {k: x for k, x in data.dtypes.items() if x == "category"}
-                table = pd.DataFrame(columns).astype(types)
+                return new_rows.Response(fitted, size, {name: table[name] for name in columns})
             return new_rows.Response(plain.without_dims(self.model.build(table)), size)
 
-        kept, per_row = np.flatnonzero(whole), [x.name for x in self.blocks if rows in x.shape]
-        parts = (kept[at : at + chunk] for at in range(0, len(kept), chunk))
-        pieces = ({name: x[at] for name, x in given.items()} for at in parts)
-        models = (new_rows.model_on(build, probe, old, piece, per_row) for piece in pieces)
-        index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(count)
-        return index, np.where(whole, whole.cumsum() - 1, -1), models
+        per_row = [x.name for x in self.blocks if rows in x.shape]
+        return new_rows.Trials(response, rows, data, build, probe, per_row).on(new, chunk)
 
-    def _index(self, name: str, rows: int, y: np.ndarray) -> pd.Index:
+    def _index(self, data: Any, name: str, rows: int, y: np.ndarray) -> pd.Index:
         """The fitted rows' labels: the data's own, or else the response's coordinates."""
-        if isinstance(self.data, pd.DataFrame | pd.Series) and len(self.data) == rows:
-            columns = [x.dropna().to_numpy() for _, x in pd.DataFrame(self.data).items()]
-            alike = [
-                x
-                for x in columns
-                if x.dtype.kind in "biuf" and np.array_equal(np.sort(x), np.sort(y))
-            ]
+        if isinstance(data, pd.DataFrame | pd.Series) and len(data) == rows:
+            columns = [x.dropna().to_numpy() for _, x in pd.DataFrame(data).items()]
+            numbers = [x for x in columns if x.dtype.kind in "biuf"]
+            alike = [x for x in numbers if np.array_equal(np.sort(x), np.sort(y))]
             if not alike or any(np.array_equal(x, y) for x in alike):  # else the model sorted them
-                return self.data.index
+                return data.index
         (dim,) = self.declared.named_vars_to_dims.get(name) or [None]
         labels = self.coords.get(dim) or ()
-        return pd.Index(labels, name=dim) if len(labels) == rows else pd.RangeIndex(rows)
+        index = pd.Index(list(labels)) if len(labels) == rows else pd.RangeIndex(rows)
+        return index.rename(dim) if len(labels) == rows and index.nlevels == 1 else index
 
     def with_responses(self, responses: Iterator[Arrays]) -> Iterator["FromPyMC"]:
         if len(self.declared.potentials) > len(self.roles.prior_terms):
@@ -240,10 +232,7 @@ class FromPyMC(Problem):
             yield replica
 
 
-def _columns(data: Any) -> Any:
-    return data if isinstance(data, Mapping) else tables.as_frame(data)
-
-
-def _by_row(columns: Any, rows: int) -> Arrays:
-    """The entries of a table or mapping that have a value for each row."""
-    return {name: np.asarray(x) for name, x in columns.items() if np.shape(x)[:1] == (rows,)}
+def _complete(data: Any, rows: int) -> Any:
+    """The rows without a gap, if the model kept just as many."""
+    complete = data.dropna() if isinstance(data, pd.DataFrame | pd.Series) else None
+    return complete if complete is not None and len(complete) == rows else data

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayescoin.compile.program import Values
 from bayescoin.compile.target import Target
-from bayescoin.data import tables
+from bayescoin.data import kinds, tables
 from bayescoin.data.encoding import Encoding
 from bayescoin.data.rows import Rows
 from bayescoin.errors import InputError, counted
@@ -162,7 +162,8 @@ class FromTable(Problem):
             both = replace(self, rows=rows, used=self.used + len(table), dropped=dropped)
         else:
             tables.require_rows(len(table), 0)
-            table = tables.joined(self.table, table.set_axis(self.table.columns, axis=1))
+            table = kinds.joined(self.table, table.set_axis(self.table.columns, axis=1))
+            table = table.reset_index(drop=True)
             both = FromTable.of(model, table, self.encoding)
         return replace(both, dropped=self.dropped + both.dropped, held=self.parameters)
 

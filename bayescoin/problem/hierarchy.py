@@ -25,10 +25,11 @@ _MULTIPLYING = (ps.Mul, ps.TrueDiv, math.Dot)
 def non_centred(model: Any, roots: Collection[Variable], latent: Collection[Variable]) -> list:
     """Those of `roots` that are vectors about zero, and reach the data only times a parameter.
 
-    `roots` have fixed priors. Neither they nor `latent` variables count as such a multiplier.
+    `roots` have fixed priors. No latent or discrete variable counts as such a multiplier.
     """
     vectors = [rv for rv in roots if rv.ndim and "float" in rv.dtype]
-    if not vectors or not (parameters := set(model.free_RVs).difference(latent)):
+    parameters = {rv for rv in model.free_RVs if "float" in rv.dtype}.difference(latent)
+    if not (vectors and parameters):
         return []
 
     @functools.cache
@@ -60,7 +61,7 @@ def _only_scaled(z: Variable, model: Any, parameters: set[Variable], size: Calla
                 return False
             if parameters.intersection(ancestors(others, rvs)):
                 # Amplitudes of curves, as in A @ exp(-k * t), are a regression's coefficients.
-                if _curved_in_data(others, rvs) and _spreads(node, bare, size):
+                if _curved_in_data(others, rvs) and size(node.outputs[0]) > size(z):
                     return False
                 scaled = True
                 continue
@@ -96,8 +97,3 @@ def _curved_in_data(factors: list[Variable], rvs: set[Variable]) -> bool:
             if column and rvs.intersection(above):
                 return True
     return False
-
-
-def _spreads(product: Apply, bare: set[Variable], size: Callable) -> bool:
-    """Whether a product has more entries than its factor z: one for each row, say."""
-    return size(product.outputs[0]) > max(size(x) for x in product.inputs if x in bare)

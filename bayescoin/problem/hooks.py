@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from bayescoin.data import tables
+from bayescoin.data import kinds, tables
 from bayescoin.data.encoding import Encoding
 from bayescoin.data.readers import Reader
 from bayescoin.data.rows import Rows
@@ -38,7 +38,7 @@ class Declaration:
         model = super().__new__(cls)
         bound = inspect.signature(cls.__init__).bind_partial(model, *args, **options)
         _, *given = bound.arguments.items()
-        model.arguments = {name: tables.owned(x) for name, x in given if name != "priors"}
+        model.arguments = {name: kinds.owned(x) for name, x in given if name != "priors"}
         return model
 
     def __init__(self, column: str | None = None, *, priors: Priors = None) -> None:

@@ -1,4 +1,4 @@
-"""PyMC's less plain models, restated as plain ones; and a check of the data that PyMC omits."""
+"""PyMC's less plain models, restated as plain ones; and checks of the data that PyMC omits."""
 
 import threading
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.data import MinibatchOp
 from pymc.distributions import transforms
 from pymc.pytensorf import convert_observed_data
 from pytensor.compile.sharedvalue import SharedVariable
@@ -20,6 +21,7 @@ from pytensor.tensor.random.type import RandomType
 
 from bayescoin.compile import graphs
 from bayescoin.data import tables
+from bayescoin.errors import InputError
 
 
 @contextmanager
@@ -43,6 +45,16 @@ def counts_checked() -> Iterator[None]:
             yield
         finally:
             pm.Model.make_obs_var = unchecked
+
+
+def require_all_rows(model: Any) -> None:
+    values = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+    above = ancestors([*model.observed_RVs, *values, *model.potentials])
+    if any(isinstance(x.owner_op, MinibatchOp) for x in above):
+        raise InputError(
+            "pm.Minibatch is for variational inference: its likelihood is another at each step."
+            " Give the model all its rows, with no Minibatch and no total_size."
+        )
 
 
 def _is_labelled(x: Any) -> bool:

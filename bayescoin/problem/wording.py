@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.timeseries import RandomWalkRV
 from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -15,6 +16,7 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import DenseTensorType
 
 from bayescoin.compile import graphs
@@ -59,6 +61,9 @@ def distribution(rv: Variable, model: Any) -> str:
     family = _FAMILIES.get(type(op))
     name = family.__name__ if family else type(op).__name__.strip("_").removesuffix("RV")
     name = "CustomDist" if "Custom" in name else name.partition("_")[0]
+    if isinstance(op, RandomWalkRV):
+        start, step = (distribution(x, model) for x in rv.owner.inputs[:2])
+        return f"RandomWalk(init_dist={start}, innovation_dist={step})"
     given = list(op.dist_params(rv.owner)) if getattr(op, "extended_signature", True) else []
     if isinstance(op, TruncatedRV):  # it holds its distribution's inputs, then its bounds
         *own, lower, upper = rv.owner.inputs
@@ -95,6 +100,8 @@ def _argument(x: Variable, model: Any, whole: bool = False, nested: bool = False
     if not above:
         dense = isinstance(x.type, DenseTensorType)
         return _numbers(graphs.evaluate([x])[0], whole) if dense else "[...]"
+    if isinstance(x.owner_op, AdvancedSubtensor) and not _bare(x.owner.inputs[0]).ndim:
+        return _argument(x.owner.inputs[0], model, whole, nested)  # PyMC picked the missing rows
     if isinstance(x.owner_op, Elemwise):
         sign = _INFIX.get(type(x.owner_op.scalar_op), ",")
         parts = [_argument(y, model, nested=sign != ",") for y in x.owner.inputs]

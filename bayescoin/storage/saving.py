@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 import os
 import re
 from contextlib import suppress
@@ -19,7 +20,7 @@ from bayescoin.data.rows import Rows
 from bayescoin.errors import InputError, warn
 from bayescoin.problem import priors
 from bayescoin.problem.base import Heading, Problem
-from bayescoin.problem.from_pymc import LATENT, Source
+from bayescoin.problem.from_pymc import LATENT, FromPyMC, Source
 from bayescoin.problem.from_table import FromTable
 from bayescoin.problem.hooks import Arrays, Declaration
 from bayescoin.problem.parameters import Parameter
@@ -34,9 +35,10 @@ if TYPE_CHECKING:  # only a regression should pay for importing formulaic
 
 Record = dict[str, Any]
 MISMATCH = (
-    "That model and data differ from those of the saved fit, in their parameters, priors or"
-    " responses."
+    "That model and data differ from those of the saved fit, in their parameters, priors,"
+    " predictors or responses."
 )
+SAME_DENSITY = 1e-6  # relative; another machine rounds otherwise
 OF_THE_PROBLEM = "table", "weights", "rows_", "anchor_"  # how its arrays' names begin
 ABOUT, TABLES = ("log_density", "status", "reason"), ("values", "se", "cov")  # of an estimate
 
@@ -61,7 +63,15 @@ def save(path: str | os.PathLike, fit: Result, idata: Any, kept: Stored | None) 
         arrays |= {"draws": drawn.values, "inputs": drawn.inputs, "diagnostics": drawn.diagnostics}
     if kept := _stored(own) if isinstance(own := fit.maxima.at_hand, FromTable) else kept:
         record["problem"], arrays = kept.record, arrays | kept.arrays
+    if isinstance(own, FromPyMC):
+        record["log_likelihood"] = _log_likelihood(fit, own)
     netcdf.write(path, idata, record, arrays)
+
+
+def _log_likelihood(fit: Result, problem: FromPyMC) -> float:
+    """At one saved point. It tells whether a model that is given later has the same predictors."""
+    point = fit.posterior.flat[0] if fit.posterior else fit.map.values.to_numpy()
+    return problem.log_likelihood(point) if np.isfinite(point).all() else np.nan
 
 
 def result_of(record: Record, arrays: Arrays, idata: Any) -> Result:
@@ -182,13 +192,16 @@ def posed_again(fit: Result, model: Declaration, data: Any) -> Problem:
     return problem
 
 
-def require_match(fit: Result, idata: Any) -> None:
+def require_match(fit: Result, record: Record, idata: Any) -> None:
     """That the problem which the user supplied is the one that was fitted."""
     problem, saved = fit.problem, idata.get("observed_data", {}) if idata else None
     with suppress(ValueError, LookupError):  # the saved rows are not of this model's shape
         observed = problem.observed().get("observed_data", {}) if saved is not None else {}
         same = all(np.array_equal(saved[block.name], y) for block, y in observed.items())  # type: ignore[index]
         same = same and problem.labels == list(fit.labels)
+        then = record.get("log_likelihood", np.nan)
+        if same and isinstance(problem, FromPyMC) and np.isfinite(then):
+            same = math.isclose(_log_likelihood(fit, problem), then, rel_tol=SAME_DENSITY)
         priors = dict(fit.heading.priors)
         if same and (priors == dict(problem.heading.priors) or priors == _as_in_version_2(problem)):
             return

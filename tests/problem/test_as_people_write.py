@@ -99,6 +99,8 @@ def imputed():
         (lambda: pm.math.exp(-X[:, None] * tau("k", shape=2)) @ z(2), []),
         (lambda: pm.math.tanh(DESIGN @ pm.Normal("w", shape=(3, 2))) @ z(2), []),
         (lambda: (z() * pm.Normal("w", shape=3))[GROUP], []),
+        (lambda: z()[GROUP] * pm.math.exp(-tau("k") * X), []),
+        (lambda: DESIGN @ (z() * pm.Bernoulli("included", 0.5, shape=3)), []),
         (both_ways, []),
         (imputed, ["x_unobserved"]),
     ],
@@ -123,6 +125,19 @@ def test_a_latent_gp_s_mle_is_the_marginal_gp_s():
     assert list(latent.find_MLE().values[:2]) == digits(list(marginal.find_MLE().values), 6)
     with pytest.raises(bc.InputError, match="depend on one another"):
         marginal.fit(seed=1).predict()
+
+
+def test_a_correlation_factor_prints_as_its_correlation():
+    rows = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 30)
+    model = own(lambda: pm.MvNormal("y", 0, chol=pm.LKJCorr("C", n=2, eta=2), observed=rows))
+    best = optimize.minimize_scalar(
+        lambda r: -stats.multivariate_normal(cov=[[1, r], [r, 1]]).logpdf(rows).sum(),
+        bounds=(0, 0.99),
+        options={"xatol": 1e-9},
+    )
+    fit = model.fit(seed=1)
+    assert fit.mle.values["C_corr[0, 1]"] == digits(best.x, 6)
+    assert "C_corr[0, 1]" in str(fit) and "C[1, 1]" not in str(fit)
 
 
 def test_correlated_effects_are_lme4_s_and_print_as_sds_and_a_correlation(reference):
