@@ -61,6 +61,8 @@ def joined(first: Any, second: Any) -> Any:
         return sparse.vstack([first, type(first)(second)], first.format)
     if not np.ndim(first):
         raise InputError(f"Data of type {type(first).__name__} cannot be extended. Use refit.")
+    if isinstance(first, np.ndarray) and first.dtype.kind == "M":
+        second = np.asarray(second).astype("datetime64")
     masked = np.ma.isMaskedArray(first) or np.ma.isMaskedArray(second)
     both = (np.ma if masked else np).concatenate([first, np.atleast_1d(second)])
     return both.tolist() if isinstance(first, list) and not masked else both
@@ -83,12 +85,13 @@ def _joined_index(first: pd.Index, second: pd.Index) -> pd.Index:
 
 
 def as_array(name: Any, column: Any) -> np.ndarray:
-    """With NaN for what is masked."""
+    """With NaN for whatever is masked or missing."""
     if sparse.issparse(column):
         raise InputError(f"{name!r} is sparse, and other rows need dense columns. Use .toarray().")
     if np.ma.isMaskedArray(column):
         return np.ma.filled(column.astype(float), np.nan)
-    return np.asarray(column)
+    array = np.asarray(column)
+    return np.where(pd.isna(array), np.nan, array) if array.dtype == object else array
 
 
 def with_columns(data: Any, columns: dict[Any, np.ndarray]) -> Any:
@@ -108,9 +111,9 @@ def with_columns(data: Any, columns: dict[Any, np.ndarray]) -> Any:
 
     theirs = narwhals.from_native(data)
     lists = {name: x.astype(object).where(x.notna(), None).tolist() for name, x in table.items()}
-    words = {k: x for k, x in theirs.collect_schema().items() if own[k].dtype == "category"}
+    types = {k: x for k, x in theirs.collect_schema().items() if not x.is_integer()}
     rebuilt = narwhals.from_dict(lists, backend=theirs.implementation)
-    return rebuilt.with_columns(narwhals.col(k).cast(x) for k, x in words.items()).to_native()
+    return rebuilt.with_columns(narwhals.col(k).cast(x) for k, x in types.items()).to_native()
 
 
 def _like(column: Any, values: np.ndarray) -> Any:
@@ -118,10 +121,11 @@ def _like(column: Any, values: np.ndarray) -> Any:
     if isinstance(dtype, pd.CategoricalDtype):
         check_known("level", pd.unique(values[pd.notna(values)]).tolist(), dtype.categories)
         values = pd.Categorical(values, dtype=dtype)
-    elif getattr(dtype, "kind", "") in ("i", "u") and values.dtype.kind == "f":
-        # A gap in another row made floats of them, and floats cannot index.
-        whole = np.isfinite(values).all() and (values % 1 == 0).all()
-        values = values.astype(int) if whole else values
+    elif isinstance(dtype, np.dtype) and {dtype.kind, values.dtype.kind} <= set("biuf"):
+        # Floats keep their precision. Indexes and flags are restored, if no value changes by it.
+        with np.errstate(invalid="ignore"):
+            cast = values.astype(int if dtype.kind in "iu" else dtype)
+        values = cast if dtype.kind == "f" or np.array_equal(cast, values) else values
     if isinstance(column, pd.Series):
         return pd.Series(values, name=column.name).infer_objects()
     return values.tolist() if isinstance(column, list) else values

@@ -187,7 +187,7 @@ class Trials:
             return {k: new[k] if k in new else _stand_in(x, count, last) for k, x in old.items()}
 
         def joined(columns: Arrays) -> Response:
-            return self.build({name: np.concatenate([old[name], x]) for name, x in columns.items()})
+            return self.build({name: kinds.joined(old[name], x) for name, x in columns.items()})
 
         try:
             together = self._by_row(both := joined(filled(False)), rows + count)

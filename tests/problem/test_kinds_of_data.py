@@ -66,6 +66,26 @@ KINDS = {
     "categorical entry": (coded, dict(FACTOR), {"g": ["b", "c"]}, [2, 0]),
     "polars": (lambda d: d.get_column("g").to_physical(), POLARS, {"g": ["b", "c"]}, [2, 0]),
     "numbered columns": (lambda d: d[0], TABLE.rename(columns={"x": 0}), {0: [2, 3]}, [2, 3]),
+    "single precision": (lambda d: d["x"] / 3, TABLE.astype({"x": "f4"}), {"x": [3, 6]}, [1, 2]),
+    "flags": (lambda d: ~d["x"], TABLE.assign(x=GROUP > 0), {"x": [0, 1]}, [1, 0]),
+    "nullable": (
+        lambda d: d["x"],
+        TABLE.assign(note=pd.array([None, *WORDS[1:]], "string")).convert_dtypes(),
+        {"x": [2, 3]},
+        [2, 3],
+    ),
+    "a column of dates": (
+        lambda d: d["t"].dt.day,
+        TABLE.assign(t=DATES.tz_localize(None).as_unit("ns")),
+        {"t": [pd.Timestamp("2021-03-20"), pd.Timestamp("2021-03-30")]},
+        [20, 30],
+    ),
+    "polars dates": (
+        lambda d: d["t"].dt.day(),
+        pl.DataFrame({"t": DATES.date.tolist(), "y": Y}),
+        {"t": ["2021-03-20", "2021-03-30"]},
+        [20, 30],
+    ),
     "one value for all": (lambda d: d["x"] + coded(d), FACTOR, {"x": [2, 3], "g": "a"}, [3, 4]),
     "gaps in what is not read": (
         lambda d: d["x"],
