@@ -74,10 +74,16 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
                 raise InputError(f"{name!r} has shape {array.shape}; give one value for each row.")
             values = pd.Series(array.ravel()).infer_objects()
         series[name] = pd.Series(values).reset_index(drop=True)
-    if len({len(values) for values in series.values()}) > 1:
-        lengths = listed(f"{name!r} has {len(values):,}" for name, values in series.items())
-        raise InputError(f"The columns differ in length: {lengths}. Give each one for every row.")
+    common_length(series)
     return pd.DataFrame(series)
+
+
+def common_length(columns: Mapping[Any, Any]) -> int:
+    """How many rows these columns have. With no column there is one, for single values."""
+    if len(lengths := {len(values) for values in columns.values()}) > 1:
+        found = listed(f"{name!r} has {len(values):,}" for name, values in columns.items())
+        raise InputError(f"The columns differ in length: {found}. Give each one for every row.")
+    return max(lengths, default=1)
 
 
 def select(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -173,10 +173,7 @@ class Trials:
             known = listed(self.old) or "it has no pm.Data or table"
             remedy = "For its own rows, call predict()."
             raise InputError(f"The new rows hold none of the model's columns ({known}). {remedy}")
-        if len(lengths := {len(x) for x in given.values() if x.ndim} or {1}) > 1:
-            found = listed(f"{name!r} has {len(x):,}" for name, x in given.items() if x.ndim)
-            raise InputError(f"The columns differ in length: {found}. Give each one for every row.")
-        (count,) = lengths
+        count = tables.common_length({name: x for name, x in given.items() if x.ndim})
         return {name: x if x.ndim else x.repeat(count) for name, x in given.items()}
 
     def _model(self, new: Arrays, count: int) -> tuple[Response, slice]:
