@@ -21,10 +21,14 @@ def load(path: str | os.PathLike, *, model: Any = None, data: Any = None) -> Fit
             model = public(name)(**stored.record["arguments"])
             model.priors = saving.given_priors(stored)
         if stored and model:
-            result.maxima.at_hand, stored = saving.problem_of(stored, model, result.heading), None
+            problem, stored = saving.problem_of(stored, model, result.heading), None
+            result.maxima.at_hand = saving.as_derived(problem, result)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{os.fspath(path)} is damaged, or was edited: {error}") from None
     if given:
-        result.maxima.at_hand = result.maxima.at_hand or saving.posed_again(result, given, data)
+        if not result.maxima.at_hand:
+            result.maxima.at_hand = saving.as_derived(
+                saving.posed_again(result, given, data), result
+            )
         saving.require_match(result, record, idata)
     return Fit(result.mle, result.map, idata, result.findings, result, stored)

@@ -88,6 +88,28 @@ def verbs(kind, rows):
     return times | {name: seconds(verb) for name, verb in work.items()}
 
 
+def questions(kind, rows):
+    """Seconds to derive and to contrast, beside statsmodels' MLE alone."""
+    import statsmodels.formula.api as smf
+
+    data = table(int(rows), 6)
+    data["g"] = np.random.default_rng(1).choice(list("abcd"), len(data))
+    data["y"] = data.y if kind == "linear" else 1 * (data.y + 4 * table(len(data), seed=1).x0 > 0)
+    formula = "y ~ x0 + x1 + x2 + x3 + x4 + x5 + g"
+    fit = our_model(kind, formula).fit(data, seed=0)
+    work = {
+        "derive": lambda: fit.derive(ratio="x0 / x1"),
+        "derive a function": lambda: fit.derive(ratio=lambda p: p["x0"] / p["x1"]),
+        "contrast of 4 levels": lambda: fit.contrast("g"),
+        "contrast of a number": lambda: fit.contrast("x0"),
+        "test of a factor": lambda: fit.test("g"),
+    }
+    if kind == "logistic":
+        theirs = smf.logit(formula, data).fit(disp=0)
+        work["get_margeff"] = lambda: theirs.get_margeff(dummy=True)
+    return {name: seconds(verb) for name, verb in work.items()}
+
+
 def refits():
     fit, sizes = our_model("linear", FORMULA).fit(table(500), seed=0), []
     for seed in range(1100):
@@ -135,6 +157,8 @@ def main(folder):
         )
     for kind, rows in (("coin", 100), ("mean", 500), ("linear", 100_000)):
         report(f"verbs, {kind} {rows:,}", __file__, "verbs", kind, rows, folder, repeats=2)
+    for kind, rows in (("linear", 200), ("logistic", 200), ("linear", 10**5), ("logistic", 10**5)):
+        report(f"questions, {kind} {rows:,}", __file__, "questions", kind, rows, folder, repeats=1)
     report("refits", __file__, "refits", folder, repeats=1)
 
 

@@ -38,4 +38,4 @@ class LinearRegression(Regression):
 
     conjugate = staticmethod(gaussian)
     unimodal = staticmethod(normal_model)
-    exact_test = "t"
+    exact_test, linear = "t", True

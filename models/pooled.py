@@ -19,6 +19,8 @@ def totals(arrays: Arrays, groups: int = 0) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Pooled(Model):
+    compared = "theta"
+
     def latent(self, encoding: Encoding) -> Block:
         return Block("theta", {"group": encoding.levels["group"]})
 

@@ -161,3 +161,27 @@ def test_a_separator_and_lines_to_skip(run, tmp_path):
     (tmp_path / "odd.txt").write_text("y\nx:y\n1:2\n3:5\n4:5\n2:4\n")
     result = json.loads(run("mean odd.txt --column y --separator : --skip 1 --json"))
     assert result["parameters"]["mu"]["mle"] == digits(4)
+
+
+def test_an_a_b_test_in_one_command(run, tmp_path):
+    visits = DATA[["g", "hit"]].assign(hit=DATA.hit == 1).set_axis(["Variant", "Bought"], axis=1)
+    (tmp_path / "visits.csv").write_text("Test of May\n\n" + visits.to_csv(sep=";", index=False))
+    line = "coin visits.csv --column bought --group variant --seed 1 --baseline b"
+    assert "lift over b" in run(f"{line} --report ab.html --save ab.nc")
+    assert "chance best" in (tmp_path / "ab.html").read_text()
+    found, rates = json.loads(run(f"{line} --json"))["contrast"], DATA.groupby("g").hit.mean()
+    assert [x["mle"] for x in found.values()] == digits(list(rates - rates["b"]))
+    run("report ab.nc -o low.html --best low")
+    assert "Taking lower as better" in (tmp_path / "low.html").read_text()
+
+
+def test_quantities_and_contrasts_are_options(run, tmp_path):
+    line = "regression data.csv --formula y~x+g --seed 1 --contrast g --derive"
+    found = json.loads(run(line, "gap = g[T.b] - g[T.c]", "--derive", "big=x>=1", "--json"))
+    gap = found["contrast"]["b"]["mle"] - found["contrast"]["c"]["mle"]
+    assert found["parameters"]["gap"]["mle"] == digits(gap) and "big" in found["parameters"]
+    assert "expected" in run(line, "r=x/sigma", "--report", "r.html")
+    assert "Contrast: g" in (tmp_path / "r.html").read_text()
+    assert "Unknown label 'z'" in run(line, "r=z", code=2)
+    assert "takes a name" in run(line, "x/sigma", code=2)
+    assert "--by gives a table" in run(line, "r=x", "--by", "shop", code=2)

@@ -43,6 +43,8 @@ SCALED = {"evidence", "shrinkage"}
 MODELS = [
     (bc.Coin("hit"), {"line", "density", "shrinkage"}),
     (bc.GaussianMean("y"), SCALED | {"line"}),
+    (bc.Coin("hit", group="g"), {"line", "density", "shrinkage"}),
+    (bc.GaussianMean("y", group="g"), SCALED | {"line", "density"}),
     (bc.LinearRegression("y ~ x + g"), SCALED | {"density"}),
     (bc.LogisticRegression("wins ~ x + z", trials="trials"), SCALED | {"density"}),
     (bc.PoissonRegression("count ~ x", exposure="years"), SCALED | {"density"}),
@@ -98,6 +100,7 @@ def test_every_verb(model, declined, tmp_path):
     sized = isinstance(
         model, bc.Coin | bc.GaussianMean | bc.Dice | bc.Univariate | bc.GaussianMixture | Weibull
     )
+    sized = sized and not model.reader.group
     scores = model.simulate(table["map"], 80 if sized else DATA, repeats=3, seed=1).xs(
         "map", level=1
     )
@@ -168,7 +171,7 @@ def test_the_pymc_models_give_pymc_the_same_optima(model):
                 if name in theirs
             ]
         )
-        assert list(values) == digits(list(ours.values), 4)
+        assert list(values) == digits(list(ours.values.drop("ratio", errors="ignore")), 4)
 
 
 def test_pointwise_log_likelihoods_use_the_original_rows():

@@ -89,6 +89,7 @@ def test_a_file_keeps_to_its_layer_and_names_its_types(path):
     assert {name.split(".")[0] for name in used} <= set(layers[: layers.index(own) + 1])
     if own == "display":  # it is handed numbers, and can reach nothing that computes them
         given = {"analysis.result.Result", "analysis.findings.UNTRUSTWORTHY", "charts.chart.Panel"}
+        given |= {"analysis.arms.Comparison"}
         assert {name for name in used if not name.startswith(("display", "errors"))} <= given
     core = "problem|target|density|peak|fit|result|posterior|settings|rows|encoding|roles|mle|mode"
     assert re.findall(rf"\b(?:{core}): Any\b", code) == []

@@ -219,3 +219,11 @@ def test_an_own_fit_keeps_the_latents_and_labels_that_it_was_saved_with(
     fit = bc.load(tmp_path / "again.nc", model=own(declare))
     assert (len(fit.compare()), "(latent)" in str(fit)) == (labels, latent)
     assert list(fit.sensitivity().loc[1.0]) == digits(list(fit.map.values), 6)
+
+
+def test_version_4_keeps_a_quantity_s_text_and_a_function_s_results(tolerant):
+    fit = bc.load(FIXTURES / "format-4.nc")
+    assert list(fit.mle.values) == digits([0.2, 0.5, 1.5, 0.3]) and "B probably has" in str(fit)
+    fit = fit.derive(gap=lambda p: p["theta"][1] - p["theta"][0])
+    later = fit.update({"v": ["A"], "k": [6], "n": [20]})
+    assert list(later.mle.values) == digits([0.25, 0.5, 1, 0.25])

@@ -17,7 +17,9 @@ MOST_COUNTS = 200  # more different whole numbers than this are smoothed as any 
 def _marginal(fit: Result, parameter: str) -> tuple[np.ndarray, Any]:
     """Its draws, and its frozen SciPy distribution if it has one."""
     at = fit.place(parameter)
-    return fit.draws.linear[:, at], fit.exact and fit.exact.marginal(at)
+    if count := np.isnan(draws := fit.draws.linear[:, at]).sum():
+        raise InputError(f"{parameter} is not a number in {count:,} of {len(draws):,} draws.")
+    return draws, fit.marginal(at)
 
 
 def probability(fit: Result, parameter: str, above: float | None, below: float | None) -> float:
@@ -39,6 +41,8 @@ def probability(fit: Result, parameter: str, above: float | None, below: float |
 
 def decide(fit: Result, parameter: str, loss: str | Callable[[Any, Any], Any]) -> float:
     draws, exact = _marginal(fit, parameter)
+    if np.isinf(draws).any():
+        raise InputError(f"{parameter} is infinite in some draws, so no loss has a least value.")
     if callable(loss):
         return _least(loss, exact.ppf((np.arange(20_000) + 0.5) / 20_000) if exact else draws)
     check_known("loss", [loss], ["squared", "absolute", "zero_one"])
@@ -47,9 +51,11 @@ def decide(fit: Result, parameter: str, loss: str | Callable[[Any, Any], Any]) -
     if loss == "absolute":
         return float(exact.median() if exact else np.median(draws))
     # The marginal's mode is known in a closed form, and where it is the only marginal.
-    modes = fit.exact.mode() if fit.exact else fit.map.values.to_numpy()
-    if (exact or len(modes) == 1) and np.isfinite(mode := modes[fit.place(parameter)]):
-        return float(mode)
+    modes, at = fit.exact.mode() if fit.exact else fit.map.values.to_numpy(), fit.place(parameter)
+    problem = fit.maxima.at_hand
+    alone = at == 0 and len(problem.own_labels if problem else modes) == 1
+    if (exact or alone) and np.isfinite(modes[at]):
+        return float(modes[at])
     grid, heights = smoothed(draws, 2.0) if np.ptp(draws) else (draws, draws)
     return float(grid[heights.argmax()])
 

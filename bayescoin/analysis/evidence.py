@@ -92,10 +92,10 @@ def _closed(target: Target, mode: Maximum, exact: Exact) -> float:
     from scipy import stats
 
     if exact.family == "norm" and mode.peak:
-        return mode.log_density + mode.peak.log_volume + len(mode.values) * np.log(2 * np.pi) / 2
+        return mode.log_density + mode.peak.log_volume + len(exact.first) * np.log(2 * np.pi) / 2
     density, mean = Density(target), exact.marginal().mean()
-    shares = len(mean) > 1
-    own = stats.dirichlet.logpdf(mean, exact.first) if shares else exact.marginal(0).logpdf(*mean)
+    own = exact.marginal().logpdf(mean).sum()
+    own = stats.dirichlet.logpdf(mean, exact.first) if target.simplexes else own
     (inputs,) = target.program.inputs(target.values, [mean])
     return density.value(density.unconstrain(inputs)) + density.constant - own
 

@@ -10,7 +10,11 @@ from bayescoin.errors import counted, listed
 from bayescoin.optimise.laplace import Marginal
 
 UNTRUSTWORTHY = {"failed", "several_optima", "missed_mode", "default_prior", "improper_posterior"}
-UNTRUSTWORTHY |= {"not_sampled", "divergences", "r_hat", "low_ess"}
+UNTRUSTWORTHY |= {"not_sampled", "divergences", "r_hat", "low_ess", "not_finite"}
+# Those that speak of all the labels, and so are made again when there are more.
+OF_THE_TABLE = {"prior_pull", "prior_weight", "map_gap", "map_fair", "normal_approximation"}
+OF_THE_TABLE |= {"not_finite", "heavy_tails", "resampled", "divergences", "r_hat", "low_ess"}
+OF_THE_TABLE |= {"max_treedepth", "draws_ok"}
 
 
 def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
@@ -30,13 +34,20 @@ def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
     found += [finding for check in checks for finding in check(fit)]
     if not fit.posterior:
         return [*found, fit.no_posterior] if fit.no_posterior else found
+    return found + of_the_table(fit, brief)
+
+
+def of_the_table(fit: Solution, brief: bool = False) -> list[Finding]:
+    assert fit.posterior
+    found = list(on_shape.not_finite(fit.problem.labels, fit.posterior))
     if not brief:
         table = dict(zip(COLUMNS, side_by_side(fit.points, summary(fit.posterior)).T, strict=True))
         if shown := fit.problem.heading.order:  # name nothing that is not printed
             hidden = np.setdiff1d(np.arange(len(fit.problem.labels)), shown)
             table["prior_pull"][hidden] = table["map_gap"][hidden] = 0.0
         found += on_priors.pulls(fit, table)
-        found += [] if fit.posterior.modes else on_shape.gaps(fit, table)
+        found += [] if fit.posterior.multimodal else on_shape.gaps(fit, table)
+        found += on_shape.heavy_tails(fit, table)
     sampling = on_shape.sampling(fit.problem.labels, fit.posterior)
     return found + [x for x in sampling if not (brief and x.code == "draws_ok")]
 

@@ -8,10 +8,9 @@ from bayescoin.analysis.decisions import probability
 from bayescoin.analysis.evidence import log_marginal, prior_alone
 from bayescoin.analysis.result import Result
 from bayescoin.data.angles import wrapped
-from bayescoin.data.rows import Rows, tally
+from bayescoin.data.rows import Rows, each_group, tally
 from bayescoin.errors import InputError
 from bayescoin.optimise.maximum import Maximum
-from bayescoin.optimise.profile import profile_at
 from bayescoin.problem.from_table import FromTable
 
 
@@ -29,11 +28,11 @@ def test(fit: Result, name: str, null: float) -> pd.Series:
     classical = {
         "z": (wrapped(distance) if label in fit.draws.angles else distance) / mle.se[label]
     }
-    if isinstance(problem, FromTable) and problem.model.exact_test == "binomial":
-        classical = _binomial(problem.rows, null)
-    elif isinstance(problem, FromTable) and problem.model.exact_test and "sigma" in problem.priors:
-        classical |= _normal(problem.rows.count, mle, label, null)
-    ratio = chdtrc(1, 2 * np.maximum(profile_at(mle, label, np.array([null]))[0], 0))
+    if isinstance(problem, FromTable) and problem.model.exact_test == "binomial" and j >= 0:
+        classical = _binomial(each_group(problem.rows)[label], null)
+    elif isinstance(problem, FromTable) and problem.model.exact_test:
+        classical |= _normal(problem, mle, label, null)
+    ratio = chdtrc(1, 2 * np.maximum(problem.profile(mle, label, np.array([null]))[0], 0))
     results = {
         "z": classical["z"],
         "p_value": 2 * ndtr(-abs(classical["z"])),
@@ -53,21 +52,27 @@ def _binomial(rows: Rows, null: float) -> dict[str, float]:
     return {"z": z, "p_exact": binomtest(heads, n, null).pvalue if n else np.nan}
 
 
-def _normal(rows: float, mle: Maximum, label: int, null: float) -> dict[str, float]:
-    """The exact test in a normal linear model: t for a coefficient; chi-squared for sigma, last."""
-    df = np.nan
+def _normal(problem: FromTable, mle: Maximum, label: int, null: float) -> dict[str, float]:
+    """The exact test in a normal linear model: t for the coefficients; chi-squared for a sigma."""
+    sigmas = [label for x in problem.blocks if x.name == "sigma" for label in x.labels]
+    groups, own = each_group(problem.rows), label < len(problem.own_labels)
+    if not (sigmas and (own or len(groups) == 1)):
+        return {}
+    rows, df = groups[label % len(groups)].count, np.nan
     if mle.peak and mle.status in ("ok", "not_identified"):
-        df = round(rows) - (len(mle.peak.free) - 1)  # less the coefficients that are off a ridge
-    if label == len(mle.values) - 1:
+        df = round(rows) - (len(mle.peak.free) // len(groups) - 1)  # less those off a ridge
+    if problem.labels[label] in sigmas:
         squares = rows * (mle.values[label] / null) ** 2
         return {"p_value": 2 * min(chdtr(df, squares), chdtrc(df, squares)), "df": df}
+    if problem.labels[label] in problem.moved_by(set(sigmas)):
+        return {}
     t = (mle.values[label] - null) / mle.se[label] * np.sqrt(df / rows)
     return {"p_value": 2 * stdtr(df, -abs(t)), "t": t, "df": df}
 
 
 def _log_bayes_factor(fit: Result, label: int, j: int, null: float) -> float:
     """Savage and Dickey's ratio: the posterior's density at the null over the prior's."""
-    if (exact := fit.exact) and exact.prior:
+    if (exact := fit.exact) and exact.prior and fit.marginal(label):
         return exact.marginal(label).logpdf(null) - exact.prior.marginal(label).logpdf(null)
     if j < 0 or label in fit.draws.angles:
         return np.nan

@@ -1,6 +1,7 @@
 """Findings on the posterior's shape, and on the draws that explore it."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,12 +10,16 @@ from bayescoin.analysis.pipeline import Finding, Solution
 from bayescoin.errors import listed
 from bayescoin.optimise.density import Density
 from bayescoin.optimise.maximum import Maximum
+from bayescoin.optimise.peak import Peak
 from bayescoin.sample.posterior import LEAST_ESS_PER_CHAIN, MOST_R_HAT, Posterior
 from bayescoin.startup import array_stats
 
 RIVAL = 5.0  # a maximum further below the best, in log density, is outside its 99.8% interval
 FAIR_GAP = 0.3  # in posterior sd, between the MAP and the mean
 GOOD_K, EFFICIENT = 0.7, 0.5  # of the normal at the MAP, as a proposal for importance sampling
+_PROPOSALS = WeakKeyDictionary[
+    Peak, tuple[float, float]
+]()  # dear to judge, so `derive` does not again
 
 
 def optima(fit: Solution) -> Iterator[Finding]:
@@ -84,14 +89,20 @@ def gaps(fit: Solution, table: dict[str, np.ndarray]) -> Iterator[Finding]:
             why = (
                 "the MAP holds the hyperparameters at their best; the posterior averages over them"
             )
-        elif len(gap) == 1 or abs(mode - pearson) < abs(mode - mean) / 2:
+        elif (
+            len(fit.problem.own_labels) == 1
+            or fit.exact
+            or abs(mode - pearson) < abs(mode - mean) / 2
+        ):
             why = "the posterior is skewed"
         at, centre = pair(mode, mean)
         message = f"The MAP of {labels[i]}, {at}, is {gap[i]:.2f} sd from its posterior mean,"
         more = f" The MAP is a poor summary of {len(far) - MOST_NAMED:,} more."
         more *= i == named[-1] != far[-1]
         yield Finding("map_gap", labels[i], f"{message} {centre}: {why}.{more}")
-    k, efficiency = _pareto_k(fit.mode)
+    if (peak := fit.mode.peak) and peak not in _PROPOSALS:
+        _PROPOSALS[peak] = _pareto_k(fit.mode)
+    k, efficiency = _PROPOSALS[peak] if peak else (np.nan, np.nan)
     if k > GOOD_K:
         message = "The normal approximation at the MAP misses part of the posterior"
         message += f" (Pareto-k {k:.2f}). Take intervals from the draws."
@@ -100,6 +111,30 @@ def gaps(fit: Solution, table: dict[str, np.ndarray]) -> Iterator[Finding]:
         within = f"within {max(np.nanmax(gap), 0.01):.2f} sd of the posterior mean"
         holds = ", and its normal approximation holds" if efficiency >= EFFICIENT else ""
         yield Finding("map_fair", None, f"The MAP is a fair summary: {within}{holds}.")
+
+
+def not_finite(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
+    counts = (~np.isfinite(posterior.flat)).sum(axis=0)
+    for i in worst(counts, 0)[:MOST_NAMED]:
+        message = (
+            f"{labels[i]} is not a finite number in {counts[i]:,} of {len(posterior.flat):,} draws,"
+            " so its posterior has no summary. Does it divide by zero, or take the log or root of"
+            " something that can be negative?"
+        )
+        yield Finding("not_finite", labels[i], message)
+
+
+def heavy_tails(fit: Solution, table: dict[str, np.ndarray]) -> Iterator[Finding]:
+    """A derived quantity whose sd is more than half its 95% interval: twice a normal's."""
+    own, width = len(fit.problem.own_labels), table["upper"] - table["lower"]
+    heavy = [i for i in range(own, len(width)) if table["sd"][i] > width[i] / 2 > 0]
+    flat = fit.posterior.flat if fit.posterior else np.empty((0, 0))
+    if names := [fit.problem.labels[i] for i in heavy if (flat[:, i] % 1).any()]:
+        message = (
+            f"The mean and sd of {listed(names, MOST_NAMED)} rest on a few extreme draws, as those"
+            " of a ratio do when its denominator may be near zero. Use the median and the interval."
+        )
+        yield Finding("heavy_tails", names[0], message)
 
 
 def sampling(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
@@ -130,7 +165,7 @@ def sampling(labels: list[str], posterior: Posterior) -> Iterator[Finding]:
         remedy = "and may not have reached the tails. Try tighter priors."
         yield Finding("max_treedepth", None, f"{message} {remedy}")
     # R-hat and ESS cannot vouch for draws from several modes: there may be one more.
-    if not (faults or cut_short or posterior.modes) and np.isfinite(ess).any():
+    if not (faults or cut_short or posterior.multimodal) and np.isfinite(ess).any():
         agree = f"R-hat at most {np.nanmax(r_hat):.3f}, " if np.isfinite(r_hat).any() else ""
         checks = f"{agree}at least {np.nanmin(ess):,.0f} effective draws, no divergences"
         yield Finding("draws_ok", None, f"The draws can be trusted: {checks}.")

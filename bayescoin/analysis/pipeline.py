@@ -54,7 +54,7 @@ def solve(
     mode = problem.maximum(1.0, quick, mle)
     mle = problem.checked(mle, [mode.peak.inputs[None]]) if mode.peak else mle
     exact = problem.exact(mode) if settings else None
-    if not settings or (one_of_many and exact):
+    if not settings or (one_of_many and exact and not problem.derived):
         return Solution(problem, mle, mode, exact)
     if one_of_many:  # the seed follows the data, and not their place in the queue
         salt = zlib.crc32(str([f"{x:.4g}" for x in (*mode.values[:50], *mode.se[:50])]).encode())
@@ -70,6 +70,7 @@ def solve(
     return Solution(problem, mle, mode, exact, posterior)
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def summary(posterior: Posterior | Exact, prob: float = PROB, kind: str = "eti") -> np.ndarray:
     """The SUMMARY of each label. A closed form has no Monte Carlo error."""
     levels = [0.5, (1 - prob) / 2, (1 + prob) / 2]

@@ -1,5 +1,7 @@
 """Several models of the same data in one table."""
 
+import html
+import textwrap
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -16,6 +18,20 @@ from bayescoin.errors import InputError, hushed, listed
 
 EVIDENCE = ["log_evidence", "evidence_se", "bayes_factor", "probability"]
 LOO = {"elpd": "elpd_loo", "se": "elpd_se", "elpd_diff": "elpd_diff", "dse": "diff_se"}
+CLEAR_FACTOR = 3.0  # below it, Jeffreys calls a Bayes factor not worth more than a bare mention
+CLEAR_ELPD = 4.0  # a smaller difference has no reliable standard error (Sivula and others, 2020)
+CLEAR_AIC = 4.0  # within it, a model keeps real support (Burnham and Anderson, 2002)
+DOUBT = " LOO is unreliable at some rows: see the notes."
+
+
+class Ranking(pd.DataFrame):
+    """A table that is shown under its verdict."""
+
+    def __repr__(self) -> str:
+        return f"{textwrap.fill(self.attrs.get('verdict', ''), 80)}\n{super().__repr__()}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self.attrs.get('verdict', ''))}</p>{super()._repr_html_() or ''}"
 
 
 def _values(tree: Any, group: str, names: Sequence[str] = ()) -> np.ndarray:
@@ -101,7 +117,7 @@ def table(fits: Mapping[str, Result], trees: Mapping[str, Any]) -> pd.DataFrame:
 
     _require_same_data(trees, order := _in_one_order(trees))
     out = pd.DataFrame(np.nan, pd.Index(list(fits), name="model"), [*EVIDENCE, *LOO.values()])
-    notes, loos = {name: list[str]() for name in fits}, {}
+    notes, loos, doubtful = {name: list[str]() for name in fits}, {}, False
     for name, fit in fits.items():
         try:
             out.loc[name, EVIDENCE[:2]] = evidence(fit)
@@ -110,7 +126,7 @@ def table(fits: Mapping[str, Result], trees: Mapping[str, Any]) -> pd.DataFrame:
         try:
             loos[name] = loo = _loo(fit, trees[name], order[name])
             if bad := int((loo.pareto_k > loo.good_k).sum()):
-                limit = f"Pareto-k above {loo.good_k:.2f}"
+                doubtful, limit = True, f"Pareto-k above {loo.good_k:.2f}"
                 notes[name].append(f"LOO is unreliable at {bad:,} rows ({limit}).")
         except InputError as error:
             notes[name].append(str(error))
@@ -123,5 +139,41 @@ def table(fits: Mapping[str, Result], trees: Mapping[str, Any]) -> pd.DataFrame:
     if complete := out["log_evidence"].notna().all():
         out["probability"] = softmax(out["log_evidence"].to_numpy())
     out["bayes_factor"] = np.exp(out["log_evidence"] - out["log_evidence"].max())
-    out["note"] = [" ".join(notes[name]) for name in fits]
-    return out.sort_values("log_evidence" if complete else "elpd_loo", ascending=False)
+    out["aic"] = [_aic(fit) for fit in fits.values()]
+    for name in out.index[out["aic"].isna()]:
+        notes[name].append(f"There is no AIC, as the MLE is {fits[name].mle.status}.")
+    used = "log_evidence" if complete else "elpd_loo" if out["elpd_loo"].notna().all() else "aic"
+    out = out.sort_values(used, ascending=used == "aic", kind="stable")
+    ranking = Ranking(out[sorted(out, key=lambda name: out[name].isna().any())])
+    ranking["note"] = [" ".join(notes[name]) for name in out.index]
+    ranking.attrs["verdict"] = _verdict(out, used) + DOUBT * (used == "elpd_loo" and doubtful)
+    return ranking
+
+
+def _aic(fit: Result) -> float:
+    """It counts the parameters that the data determine, sigma among them, and no latent."""
+    if not (peak := fit.maxima[0.0].peak) or peak.unbounded:
+        return np.nan
+    return 2 * (len(peak.density.searched) - len(peak.ridges) - fit.mle.log_density)
+
+
+def _verdict(table: pd.DataFrame, used: str) -> str:
+    """Of the best model against the next."""
+    (first, second), (top, row) = map(repr, table.index[:2]), (table.iloc[k] for k in (0, 1))
+    if used == "log_evidence":
+        factor = 1 / row["bayes_factor"]
+        size = f"{factor:.3g}" if factor < 1000 else "over 1,000"
+        clear, why = factor > CLEAR_FACTOR, f"the Bayes factor is {size}"
+    elif used == "elpd_loo":
+        gap, se = abs(row["elpd_diff"]), row["diff_se"]
+        clear = gap > max(CLEAR_ELPD, 2 * se)
+        why = f"it leads in predicting held-out rows (LOO) by {gap:.1f} ± {se:.1f}"
+    elif table["aic"].notna().all():
+        gap = row["aic"] - top["aic"]
+        clear, why = gap > CLEAR_AIC, f"its AIC is lower by {gap:.1f}"
+    else:
+        return "No criterion covers all of these models. The notes say why."
+    rival = second if len(table) == 2 else f"the next, {second}"
+    if clear:
+        return f"The data favour {first} over {rival}: {why}."
+    return f"The data do not clearly favour {first} over {rival}: {why}, which is too little."

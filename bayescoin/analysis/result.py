@@ -10,6 +10,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+from bayescoin.analysis.arms import Arms, Comparison
 from bayescoin.analysis.findings import findings_of
 from bayescoin.analysis.pipeline import COLUMNS, Finding, Solution, side_by_side, summary
 from bayescoin.errors import InputError, check_known, check_probability, inert
@@ -46,6 +47,11 @@ class Maxima:
             found = self.problem.maximum(prior)
             self._known[prior] = self.problem.checked(found, self._seen) if self._seen else found
         return self._known[prior]
+
+    def deriving(self, problem: Problem) -> "Maxima":
+        """The same maxima, with the quantities that this version of the problem derives."""
+        known = {prior: problem.with_derived(self[prior]) for prior in (0.0, 1.0)}
+        return Maxima(problem, known, self._seen)
 
     @np.errstate(over="ignore", invalid="ignore")
     def estimate(self, prior: float) -> "Estimate":
@@ -109,6 +115,7 @@ class Result:
     posterior: Posterior | None
     maxima: Maxima
     made_with: dict[str, str] | None = None  # the versions that made a loaded fit
+    definitions: Sequence[dict[str, Any]] = ()  # of its derived quantities, as its file has them
 
     @classmethod
     def of(cls, solution: Solution, settings: Settings) -> "Result":
@@ -133,6 +140,10 @@ class Result:
         known = self.maxima.at_hand and self.posterior
         return self.problem.exact(self.maxima[1.0]) if known else None
 
+    def marginal(self, label: int) -> Any:
+        """Its posterior as a frozen SciPy distribution, or None."""
+        return self.exact.marginal(label) if self.exact and label < len(self.exact.first) else None
+
     @property
     def labels(self) -> pd.Index:
         return self.map.values.index
@@ -140,6 +151,18 @@ class Result:
     def place(self, parameter: str) -> int:
         check_known("parameter", [parameter], self.labels)
         return self.labels.get_loc(parameter)
+
+    def places(self, parameters: Any) -> list[int]:
+        """Of a label or several, where a variable's name stands for all its entries."""
+        found, names = list[int](), [parameters] if isinstance(parameters, str) else parameters
+        for name in names:
+            entries = (
+                []
+                if name in self.labels
+                else self.labels.str.startswith(f"{name}[").nonzero()[0].tolist()
+            )
+            found += entries or [self.place(name)]
+        return list(dict.fromkeys(found))
 
     def compare(self, prob: float = PROB, kind: str = "eti") -> pd.DataFrame:
         points = np.transpose([self.mle.values, self.mle.se, self.map.values, self.map.se])
@@ -152,6 +175,19 @@ class Result:
     def shown(self) -> pd.DataFrame:
         """The table in the order in which it is printed."""
         return self.table.iloc[self.heading.order] if self.heading.order else self.table
+
+    def first_shown(self, most: int) -> pd.DataFrame:
+        """So many rows of that, among which are the single quantities that the user derived."""
+        asked = self.shown.index.isin([name for name, _ in self.heading.derived])
+        return self.shown.iloc[np.sort(np.argsort(~asked, kind="stable")[:most])]
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        """Of its groups, if it has several."""
+        arms = Arms.of(self.maxima.at_hand)
+        return (
+            arms.comparison(self.posterior) if arms and self.posterior and arms.levels[1:] else None
+        )
 
     @property
     def details(self) -> dict[str, Any]:

@@ -31,7 +31,9 @@ def _power_scaling(fit: Result) -> dict[str, dict[str, Any]]:
     from arviz_stats import psense
 
     target, posterior, found = fit.problem.target, fit.draws, []
-    moving = np.flatnonzero(np.ptp(posterior.flat[:, : len(target.labels)], axis=0) > 0)
+    moving = np.flatnonzero(np.isfinite(posterior.diagnostics[:, 0]))
+    latent = fit.problem.integrated.labels if fit.problem.integrated else []
+    moving = moving[~fit.labels[moving].isin(latent)]
     draws = posterior.linear.reshape(posterior.values.shape)[..., moving]
     standard = (draws - draws.mean(axis=(0, 1))) / draws.std(axis=(0, 1))
     draws = xr.Dataset({"x": (("chain", "draw", "label"), standard)})
@@ -44,7 +46,7 @@ def _power_scaling(fit: Result) -> dict[str, dict[str, Any]]:
         with hushed():
             found.append(psense(tree, group=group)["x"].values if varies else np.zeros(len(moving)))
     return {
-        target.labels[i]: {"prior": float(a), "likelihood": float(b), "diagnosis": _diagnosis(a, b)}
+        fit.labels[i]: {"prior": float(a), "likelihood": float(b), "diagnosis": _diagnosis(a, b)}
         for i, a, b in zip(moving, *found, strict=True)
     }
 

@@ -48,15 +48,30 @@ def posterior_tree(fit: Result) -> xr.DataTree:
         variables = {
             k: x.astype(wide(problem.declared[k.name].dtype)) for k, x in variables.items()
         }
-        derived = forward.deterministics(problem.declared, named)
-        variables |= {problem.block(name, x.shape[1:]): x for name, x in derived.items()}
+        names = problem.deterministics
+        found = forward.deterministics(problem.declared, names, named, problem.held)(named)
+        variables |= {problem.block(k, x.shape[1:]): x for k, x in zip(names, found, strict=True)}
     stats = {Block(name): x.flatten() for name, x in fit.draws.stats.items()}
     groups = {name: dataset(x) for name, x in problem.observed().items()}
     posterior = dataset(variables, shape).assign_attrs(seed=str(fit.settings.seed))
     for name in problem.roles.angles:
         posterior[name].attrs["circular"] = 1
     drawn = {"posterior": posterior, "sample_stats": dataset(stats, shape)}
-    return xr.DataTree.from_dict(drawn | groups)
+    return with_derived(fit, xr.DataTree.from_dict(drawn | groups))
+
+
+def with_derived(fit: Result, idata: xr.DataTree) -> xr.DataTree:
+    """With the derived variables that its posterior lacks."""
+    blocks = [x.block for x in fit.problem.derived if x.block.name not in idata["posterior"]]
+    if not blocks:
+        return idata
+    found = {x: fit.draws.flat[:, fit.labels.get_indexer(x.labels)] for x in blocks}
+    more = dataset(
+        {k: x.reshape(-1, *k.shape) for k, x in found.items()}, fit.draws.values.shape[:2]
+    )
+    tree = idata.copy()
+    tree["posterior"] = idata["posterior"].to_dataset().assign(more)
+    return tree
 
 
 def with_linear_angles(tree: xr.DataTree) -> xr.DataTree:

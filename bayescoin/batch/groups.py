@@ -117,7 +117,7 @@ def _jobs(
 @np.errstate(all="ignore")
 def _coins(model: Declaration, arrays: Arrays, cuts: np.ndarray, posterior: bool) -> list[Brief]:
     """Coins under a Beta prior, all at once: the pipeline would take a millisecond for each."""
-    if model.conjugate is not beta_binomial:
+    if model.conjugate is not beta_binomial or model.reader.group:
         return []
     (theta,) = FromTable.of_arrays(model, Encoding(), arrays).parameters
     if not (shapes := theta.prior[0].beta_shapes):

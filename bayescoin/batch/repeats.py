@@ -12,7 +12,6 @@ from bayescoin.analysis.pipeline import COLUMNS, SUMMARY, Solution, side_by_side
 from bayescoin.batch.workers import in_threads
 from bayescoin.errors import InputError, check_count, check_known, check_probability, listed
 from bayescoin.optimise.maximum import Maximum
-from bayescoin.optimise.profile import profile_at
 from bayescoin.problem.base import Problem
 from bayescoin.problem.closed_forms import Exact
 from bayescoin.sample.nuts import Settings
@@ -75,7 +74,9 @@ def learning_curve(problem: Problem, sizes: Sequence[int] | None, seed: int | No
 
     def work(count: int) -> Brief:
         try:
-            return Brief.of(solve(problem.first(count), settings, one_of_many=True))
+            return Brief.of(
+                solve(problem.first(count).deriving(problem.asked), settings, one_of_many=True)
+            )
         except InputError:
             return Brief.blank(problem.labels)  # too few rows for this model
 
@@ -96,7 +97,7 @@ def _truth(problem: Problem, truth: Mapping[str, Any]) -> np.ndarray:
             wanted = f"{len(labels)} finite number(s), not {value!r:.40}"
             raise InputError(f"The truth of {name!r} must be {wanted}.")
         values.update(zip(labels, np.ravel(value), strict=True))
-    own = [label for block in problem.blocks for label in block.labels]
+    own = problem.own_labels
     if absent := [label for label in own if label not in values]:
         raise InputError(f"truth gives no value for {listed(absent)}.")
     for label, j in zip(problem.labels, problem.target.coordinate, strict=False):
@@ -105,13 +106,13 @@ def _truth(problem: Problem, truth: Mapping[str, Any]) -> np.ndarray:
             allowed = f"the range of {label!r}, {lower:g} to {upper:g}"
             raise InputError(f"The truth {values[label]:g} is outside {allowed}.")
     row = np.array([[values[label] for label in own]], dtype=float)
-    return np.append(row, problem.derive(row) if problem.derived else [])
+    return np.append(row, problem.derive(row))
 
 
 @np.errstate(all="ignore")
-def _covers(maximum: Maximum, truth: np.ndarray, prob: float) -> np.ndarray:
+def _covers(problem: Problem, maximum: Maximum, truth: np.ndarray, prob: float) -> np.ndarray:
     """Whether each interval holds the truth: whether the profile there has not fallen too far."""
-    falls = np.concatenate([profile_at(maximum, i, x) for i, x in enumerate(truth[:, None])])
+    falls = np.concatenate([problem.profile(maximum, i, x) for i, x in enumerate(truth[:, None])])
     normal = ((maximum.values - truth) / maximum.se) ** 2 / 2
     return np.where(np.isnan(falls), normal, falls) <= chdtri(1, 1 - prob) / 2
 
@@ -134,7 +135,7 @@ def simulate(
 
     def work(replica: Problem) -> tuple[Brief, list[np.ndarray]]:
         fit = solve(replica, settings, one_of_many=True)
-        return Brief.of(fit, prob), [_covers(x, truth, prob) for x in (fit.mle, fit.mode)]
+        return Brief.of(fit, prob), [_covers(replica, x, truth, prob) for x in (fit.mle, fit.mode)]
 
     fits, covers = zip(*in_threads(work, distinct(), repeats, "Simulating"), strict=True)
     table = stacked(fits, prob).reshape(len(fits), len(truth), -1)[order]

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
+
+from bayescoin.analysis.contrasts import OPTIONS as CONTRAST
 from bayescoin.analysis.result import Result
-from bayescoin.charts import data, parameters
+from bayescoin.charts import contrast, data, parameters
 from bayescoin.charts.chart import Panel
 from bayescoin.errors import InputError, check_known
 
@@ -26,24 +29,33 @@ REPORTED = list(KINDS)[:-2]
 OPTIONAL = ("line", "density", "shrinkage")  # they suit some models only, so are not missed
 
 
-def panels(fit: Result, kind: str, asked: Any = None, one_panel: bool = False) -> list[Panel]:
+def panels(
+    fit: Result, kind: str, asked: Any = None, one_panel: bool = False, **options: Any
+) -> list[Panel]:
     """By default, of the parameters that findings name, then the first of the others."""
-    check_known("kind of plot", [kind], KINDS)
+    check_known("kind of plot", [kind], [*KINDS, "contrast"])
+    check_known(f"option of the {kind} plot", options, CONTRAST if kind == "contrast" else ())
+    if kind == "contrast":
+        return contrast.of_options(fit, asked, options)
     most = MOST_FOREST if kind == "forest" else MOST_PANELS
     named = [x.parameter for x in fit.findings if x.parameter in fit.shown.index][: most // 2]
-    picked = list(dict.fromkeys([*named, *fit.shown.index[:most]]))[:most]
+    picked = list(dict.fromkeys([*fit.first_shown(most - len(named)).index, *named]))
+    picked += [label for label in fit.shown.index[:most] if label not in picked][
+        : most - len(picked)
+    ]
     chosen = [fit.place(label) for label in fit.shown.index if label in picked]
     if asked is not None:
-        chosen = list(dict.fromkeys(map(fit.place, [asked] if isinstance(asked, str) else asked)))
+        chosen = fit.places(asked)
     if not 0 < len(chosen) <= MOST_ASKED:
         raise InputError(f"A plot shows 1 to {MOST_ASKED} parameters, not {len(chosen):,}.")
-    options = {"together": one_panel} if kind == "forest" else {}
-    return KINDS[kind](fit, chosen, **options)
+    return KINDS[kind](fit, chosen, **{"together": one_panel} if kind == "forest" else {})
 
 
-def for_report(fit: Result) -> tuple[dict[str, list[Panel]], list[str]]:
+def for_report(fit: Result, asked: pd.DataFrame | None) -> tuple[dict[str, list[Panel]], list[str]]:
     """The pictures that suit this fit, and what they leave out."""
     found, left_out, count = {}, [], len(fit.shown)
+    if asked is not None:
+        found["contrast"] = contrast.of_table(fit, asked)
     for kind in REPORTED:
         try:
             if kind != "forest" or count > 1:

@@ -15,22 +15,22 @@ from bayescoin.compile.target import Target
 from bayescoin.errors import InputError
 from bayescoin.optimise.density import Density
 from bayescoin.optimise.newton import climb
-from bayescoin.optimise.profile import profile_at
 
 AXIS_RANGE = 15  # rows share an axis while the largest is at most this many times the smallest
 POINTS = ESTIMATORS[:2]
+REACH = 1.0  # an axis goes at most so many widths of the 95% interval beyond it
+FINE = 81  # points of a profile that need no spline between them
 
 
 def _posterior(fit: Result, i: int, peak: bool) -> dict[str, tuple]:
-    if fit.posterior is None or not np.ptp(draws := fit.posterior.linear[:, i]):
+    if fit.posterior is None or not fit.table["sd"].iloc[i] > 0:
         return {}
-    if fit.exact:
-        marginal = fit.exact.marginal(i)
+    if marginal := fit.marginal(i):
         y = marginal.pdf(x := np.linspace(marginal.ppf(1e-4), marginal.isf(1e-4), 400))
         if np.isinf(marginal.pdf(marginal.support())).any():  # a spike would flatten the rest
             y = np.minimum(y, y[2:-2].max())
     else:
-        x, y = smoothed(draws)
+        x, y = smoothed(fit.posterior.linear[:, i])
     return dict.fromkeys(("posterior", "outline"), (x, y / y.max() if peak else y))
 
 
@@ -55,8 +55,8 @@ def _likelihood(fit: Result, i: int, x: np.ndarray) -> tuple[np.ndarray, np.ndar
     """A profile is dear, and its log is nearly a parabola: a few points and a spline draw it."""
     from scipy.interpolate import CubicSpline
 
-    y = np.exp(-np.maximum(profile_at(fit.maxima[0.0], i, x), 0))
-    if len(fit.labels) == 1 or (kept := y > 1e-12).sum() < 4:
+    y = np.exp(-np.maximum(fit.problem.profile(fit.maxima[0.0], i, x), 0))
+    if len(x) == FINE or (kept := y > 1e-12).sum() < 4:
         return x, y
     fine = np.linspace(x[kept][0], x[kept][-1], 200)
     return fine, np.minimum(np.exp(CubicSpline(x[kept], np.log(y[kept]))(fine)), 1)
@@ -67,13 +67,17 @@ def _profile_points(fit: Result, j: int) -> int:
     slow = [j < 0, bool(fit.problem.roles.latent), fit.mle.status not in ("ok", "boundary")]
     if sum(slow) > 1:
         return 0
-    return 81 if len(fit.labels) == 1 else 13 if any(slow) or len(fit.labels) >= 30 else 41
+    count = len(fit.problem.own_labels)
+    return FINE if count == 1 and j >= 0 else 13 if any(slow) or count >= 30 else 41
 
 
 def _overview(fit: Result, i: int) -> Panel:
     row, problem, series = fit.table.iloc[i], fit.maxima.at_hand, dict[str, tuple]()
     ends = [row[k] + z * np.nan_to_num(row[f"{k}_se"]) for k in POINTS for z in (-3.2, 3.2)]
-    ends += list(np.quantile(fit.posterior.linear[:, i], [0.002, 0.998])) if fit.posterior else []
+    if fit.posterior and np.isfinite(row["sd"]):
+        reach = REACH * (row["upper"] - row["lower"])  # a ratio's tails would hide its middle
+        tails = np.quantile(fit.posterior.linear[:, i], [0.002, 0.998])
+        ends += list(tails.clip(row["lower"] - reach, row["upper"] + reach))
     finite = [end for end in ends if np.isfinite(end)] or [0.0]
     margin = 0.08 * np.ptp(finite) or 0.5 * abs(finite[0]) or 1.0
     low, high = min(finite) - margin, max(finite) + margin
@@ -110,7 +114,7 @@ def approximation(fit: Result, chosen: list[int]) -> list[Panel]:
     return found
 
 
-def _rows(labels: Sequence[str], margin: float) -> dict[str, Any]:
+def labelled_rows(labels: Sequence[str], margin: float) -> dict[str, Any]:
     """A labelled row for each, from the top down."""
     limits = len(labels) - 1 + margin, -margin
     return {"yticks": range(len(labels)), "yticklabels": labels, "ylim": limits}
@@ -134,7 +138,7 @@ def forest(fit: Result, chosen: list[int], together: bool = False) -> list[Panel
             at, *limits = ends[name][:, rows]
             series[f"{name} range"] = places + shift, *limits
             series[f"{name} dot"] = at, places + shift
-        ticks = _rows(table.index[rows], margin=0.6)
+        ticks = labelled_rows(table.index[rows], margin=0.6)
         found.append(Panel("", series, ticks))
     found[-1].axes["xlabel"] = "estimate, with 95% intervals"
     return found
@@ -183,5 +187,5 @@ def shrinkage(fit: Result, chosen: list[int]) -> list[Panel]:
     levels = np.array([raw, *fit.table.loc[raw.index, ["mle", "mean"]].to_numpy().T])
     series = dict[str, tuple](links=(levels, [0, 1, 2]))
     series |= {x: (levels[k], [k] * len(raw)) for k, x in enumerate(["raw", "mle dot", "mean dot"])}
-    axes = _rows(["raw", "empirical Bayes", "full Bayes"], margin=0.3)
+    axes = labelled_rows(["raw", "empirical Bayes", "full Bayes"], margin=0.3)
     return [Panel("", series, axes | {"xlabel": "theta of each group"})]

@@ -13,15 +13,17 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from bayescoin.errors import BayescoinWarning, InputError
+from bayescoin.errors import BayescoinWarning, InputError, check_known
 from bayescoin.startup import library, public
 from bayescoin.storage.atomic import check_writable
 
 if TYPE_CHECKING:  # a slip in the options is told before anything heavy is imported
+    from bayescoin.fit import Fit
     from bayescoin.model import Model
 
 PARQUET, BOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 STANDARD_INPUT = 0
+EXAMPLES = {"--prior": "theta=Beta(2, 2)", "--potential": "ridge=prior", "--derive": "gap=a - b"}
 
 
 def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
@@ -31,8 +33,11 @@ def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
         depths = accumulate((letter in "([") - (letter in ")]") for letter in text)
         at = next((at for at, depth in enumerate(depths) if text[at] == "=" and not depth), 0)
         if not at:
-            example = "--prior 'theta=Beta(2, 2)'"
-            raise InputError(f"{option} takes NAME=VALUE, as in {example}, not {text!r}.")
+            raise InputError(
+                f"{option} takes NAME=VALUE, as in {option} {EXAMPLES[option]!r}, not {text!r}."
+            )
+        if option == "--derive" and text[:at].strip() in pairs:
+            raise InputError(f"--derive names {text[:at].strip()!r} twice.")
         pairs[text[:at].strip()] = text[at + 1 :].strip()
     return pairs
 
@@ -115,12 +120,40 @@ def _data(model: "Model", path: Path, options: SimpleNamespace) -> Any:
     return file if is_piecewise(model) and file.large else file.compute()
 
 
+def _contrast(options: SimpleNamespace) -> dict[str, Any]:
+    given = {"column": options.contrast, "baseline": options.baseline, "best": options.best}
+    return {name: x for name, x in given.items() if x is not None}
+
+
+def _answered(fit: "Fit", options: SimpleNamespace) -> tuple[Any, str]:
+    """Its table and what to print, with the files written."""
+    from bayescoin.analysis.contrasts import asked
+    from bayescoin.display.text import printed
+    from bayescoin.fit import write_report
+    from bayescoin.storage.export import fit_as_json
+
+    if texts := options.derive:
+        names = [x for x in texts if "=" not in x]
+        fit = fit.derive(*names, **_pairs("--derive", [x for x in texts if "=" in x]))
+    if options.save:
+        fit.save(options.save)
+    result, (comparison, contrast) = fit._result, asked(fit._result, _contrast(options))
+    if options.report:
+        write_report(result, options.report, comparison, contrast)
+    text = (
+        fit_as_json(result, contrast) if options.as_json else printed(result, comparison, contrast)
+    )
+    return fit.compare(), text
+
+
 def run(name: str, options: SimpleNamespace, arguments: dict[str, Any]) -> None:
     source = arguments.pop("file")
     if name == "Coin":
         counts = {key: arguments.pop(key) for key in ("heads", "flips")}
         if list(counts.values()).count(None) != (0 if source is None else 2):
             raise InputError("Give either a file, or both --heads and --flips.")
+        if source is None and arguments["group"]:
+            raise InputError("--group needs a file whose column names the groups.")
         source, arguments = (counts, {}) if source is None else (source, arguments)
     if name == "Dice":
         arguments["faces"] = _faces(arguments["faces"]) if arguments["faces"] else None
@@ -131,6 +164,9 @@ def run(name: str, options: SimpleNamespace, arguments: dict[str, Any]) -> None:
         raise InputError("--by needs a file whose column names the groups.")
     if options.by and (options.report or options.save):
         raise InputError("--by gives a table, not a fit to report or save. Write it with --output.")
+    if options.by and (options.derive or _contrast(options)):
+        raise InputError("--by gives a table, not a fit to derive from or contrast. See --group.")
+    check_known("choice of --best", filter(None, [options.best]), ["high", "low"])
     if name == "from_pymc" and options.prior:
         raise InputError("Your own model's priors are in its script, so --prior does not apply.")
     export, printing = library("bayescoin.storage.export"), library("bayescoin.display.text")
@@ -146,19 +182,14 @@ def run(name: str, options: SimpleNamespace, arguments: dict[str, Any]) -> None:
             table = model.fit_groups(data, options.by, **sampling)
             text = export.groups_as_json(table) if options.as_json else printing.of_groups(table)
         else:
-            fit = model.fit(data, **sampling)
-            table, text = fit.compare(), export.fit_as_json(fit._result) if options.as_json else fit
-            if options.save:
-                fit.save(options.save)
-            if options.report:
-                fit.report(options.report)
+            table, text = _answered(model.fit(data, **sampling), options)
         if options.output:
             export.write_table(table, options.output)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     print(text)
 
 
-def report(saved: Path, output: Path) -> None:
+def report(saved: Path, output: Path, options: SimpleNamespace) -> None:
     _check_paths([saved], [output])
-    public("load")(saved).report(output)
+    public("load")(saved).report(output, contrast=_contrast(options))
     print(output)

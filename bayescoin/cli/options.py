@@ -34,7 +34,7 @@ OPTIONS: dict[str, tuple] = {
     "exposure": (str, "The column of exposures."),
     "faces": (str, "All faces, with commas between."),
     "family": (str, "Exponential, Laplace, Poisson, Gamma, LogNormal or StudentT."),
-    "group": (str, "The column of groups to pool; by default each row is one."),
+    "group": (str, "The column of groups to compare. A pooled model's default is a group a row."),
     "se": (str, "The column of standard errors."),
     "k": (int, "The number of components (2).", "--k", "-k"),
     "shared_sigma": (bool, "One sd for all components.", "--shared-sigma"),
@@ -46,6 +46,10 @@ SHARED: dict[str, tuple] = {
     "seed": (int, "Makes the draws repeatable."),
     "draws": (int, "Draws in each chain (1000). With --by, 0 gives point estimates only."),
     "chains": (int, "Chains of NUTS (4)."),
+    "derive": (list[str], "NAME=TEXT, as in 'ratio=x / z'; or a Deterministic. Repeatable."),
+    "contrast": (str, "A predictor, whose levels are compared on the response's own scale."),
+    "baseline": (str, "The level that a contrast or --group compares with; by default the first."),
+    "best": (str, "Whether a high or a low response is better (high)."),
     "as_json": (bool, "Print JSON and nothing else.", "--json"),
     "report": (Path, "Write an HTML report."),
     "save": (Path, "Save the fit, with its data, as netCDF."),
@@ -59,8 +63,8 @@ SHARED: dict[str, tuple] = {
 }
 # Each subcommand's model and its own options, with ! after those that it needs.
 COMMANDS = {
-    "coin": ("Coin", "file heads flips column trials"),
-    "mean": ("GaussianMean", "file! column sigma"),
+    "coin": ("Coin", "file heads flips column trials group"),
+    "mean": ("GaussianMean", "file! column sigma group"),
     "regression": ("LinearRegression", "file! formula! sigma"),
     "logistic": ("LogisticRegression", "file! formula! trials"),
     "poisson": ("PoissonRegression", "file! formula! exposure"),
@@ -72,7 +76,10 @@ COMMANDS = {
     "pymc": ("from_pymc", "script! file latent potential"),
 }
 HELP = {
-    "coin": ("The chance of heads.", '--heads 7 --flips 10 --prior "theta=Normal(0.5, 0.1)"'),
+    "coin": (
+        "The chance of heads; with --group, an A/B test.",
+        "visits.csv --column bought --group variant --report ab.html",
+    ),
     "mean": ("The mean of normal values.", "speeds.csv --column speed"),
     "regression": (
         "Linear regression.",
@@ -128,10 +135,14 @@ def report(
         Path | None,
         typer.Option("--output", "--report", "-o", help="By default, the same name with .html."),
     ] = None,
+    contrast: Annotated[str | None, typer.Option(help=SHARED["contrast"][1])] = None,
+    baseline: Annotated[str | None, typer.Option(help=SHARED["baseline"][1])] = None,
+    best: Annotated[str | None, typer.Option(help=SHARED["best"][1])] = None,
 ) -> None:
     from bayescoin.cli import commands
 
-    commands.report(saved, output or saved.with_suffix(".html"))
+    options = SimpleNamespace(contrast=contrast, baseline=baseline, best=best)
+    commands.report(saved, output or saved.with_suffix(".html"), options)
 
 
 def run() -> None:

@@ -1,7 +1,8 @@
 """Run a PyMC model forwards from many draws at once, on NumPy, with nothing to compile."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from bayescoin.compile import graphs
 from bayescoin.errors import InputError, first_line, hushed, listed
 
 Draws = Mapping[str, np.ndarray]  # a variable's name -> its values, draws first
+Batched = Callable[[Draws], list[np.ndarray]]
 
 _STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 
@@ -34,6 +36,20 @@ def _mode(outputs: Sequence[Variable]) -> Any:
     return "NUMBA" if loops else graphs.ON_NUMPY
 
 
+def _count(draws: Draws) -> int:
+    return len(next(iter(draws.values())))
+
+
+def _arguments(inputs: Sequence[Variable], draws: Draws) -> list[np.ndarray]:
+    return [np.asarray(draws[x.name], x.dtype) for x in inputs]
+
+
+def _in_turn(function: Callable, inputs: Sequence[Variable], draws: Draws) -> list[np.ndarray]:
+    arguments = _arguments(inputs, draws)
+    rows = (function(*(x[k] for x in arguments)) for k in range(_count(draws)))
+    return [np.array(column) for column in zip(*rows, strict=True)]
+
+
 class _Given:
     """A model's graphs with the drawn variables cut out and made inputs.
 
@@ -41,7 +57,7 @@ class _Given:
     """
 
     def __init__(self, model: Any, draws: Draws, data: bool = True) -> None:
-        self.draws, self.count = draws, len(next(iter(draws.values())))
+        self.draws, self.count = draws, _count(draws)
         self.inputs = {model[name]: graphs.wide_type(model[name])(name) for name in draws}
         seen = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} if data else {}
         self.known = self.inputs | seen
@@ -50,31 +66,34 @@ class _Given:
         """x as a function of the others."""
         return graphs.rebuild([x], {old: new for old, new in self.known.items() if old is not x})[0]
 
-    def _used(self, outputs: Sequence[Variable]) -> dict[Variable, np.ndarray]:
+    def _used(self, outputs: Sequence[Variable]) -> list[Variable]:
         needed = set(ancestors(outputs))
-        used = [x for x in self.inputs.values() if x in needed]
-        return {x: np.asarray(self.draws[x.name], x.dtype) for x in used}
+        return [x for x in self.inputs.values() if x in needed]
 
-    def run(self, make: Callable[[], Sequence[Variable]], rewrites: Any = ()) -> list[np.ndarray]:
-        """The values at every draw of the graphs that `make` builds."""
+    def function(self, make: Callable[[], Sequence[Variable]], rewrites: Any = ()) -> Batched:
+        """The graphs that `make` builds, as a function of any draws."""
         with graphs.building():
             if not (outputs := graphs.rebuild(make(), {})):
-                return []
+                return lambda draws: []
             used = self._used(outputs)
             batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in used}
             try:
                 batched = vectorize_graph(outputs, batches)
             except (TypeError, NotImplementedError):  # as a sparse matrix cannot be
-                return self._in_turn(graphs.interpreted(list(used), outputs, rewrites), used)
+                return partial(_in_turn, graphs.interpreted(used, outputs, rewrites), used)
             function = graphs.interpreted(list(batches.values()), batched, rewrites)
-        return [
-            np.broadcast_to(value, (self.count, *value.shape)) if value.ndim == x.ndim else value
-            for x, value in zip(outputs, function(*used.values()), strict=True)
-        ]
 
-    def _in_turn(self, function: Callable, used: dict[Variable, np.ndarray]) -> list[np.ndarray]:
-        rows = (function(*(x[k] for x in used.values())) for k in range(self.count))
-        return [np.array(column) for column in zip(*rows, strict=True)]
+        def run(draws: Draws) -> list[np.ndarray]:
+            pairs = zip(outputs, function(*_arguments(used, draws)), strict=True)
+            count = _count(draws)
+            return [
+                np.broadcast_to(y, (count, *y.shape)) if y.ndim == x.ndim else y for x, y in pairs
+            ]
+
+        return run
+
+    def run(self, make: Callable[[], Sequence[Variable]], rewrites: Any = ()) -> list[np.ndarray]:
+        return self.function(make, rewrites)(self.draws)
 
     def logp(self, rv: Variable, given: Variable) -> Variable:
         """Of a variable at its value. One that has missing entries shares a node with those."""
@@ -98,9 +117,9 @@ class _Given:
         with graphs.building():
             outputs = graphs.inlined(replace_rng_nodes(graphs.rebuild(observed, self.inputs)))
             used = self._used(outputs)
-            function = pm.compile(list(used), outputs, random_seed=int(seed), mode=_mode(outputs))
+            function = pm.compile(used, outputs, random_seed=int(seed), mode=_mode(outputs))
         with hushed(), np.errstate(all="ignore"):
-            return self._in_turn(function, used)
+            return _in_turn(function, used, self.draws)
 
 
 def log_densities(model: Any, draws: Draws, variables: Sequence[Variable]) -> dict[str, np.ndarray]:
@@ -109,12 +128,19 @@ def log_densities(model: Any, draws: Draws, variables: Sequence[Variable]) -> di
     return cut.each(variables, lambda x, new: cut.logp(x, new) if x in cut.known else new, _STABLE)
 
 
+def expectation(model: Any, like: Draws) -> Batched:
+    """The mean of each observed variable, as a function of draws such as `like`."""
+    cut = _Given(model, like)
+    return cut.function(lambda: [mean(cut.graph(rv)) for rv in model.observed_RVs])
+
+
 def expected(model: Any, draws: Draws) -> dict[str, np.ndarray] | None:
-    """The mean of each observed variable, where PyMC knows it."""
+    """The same at these draws, where PyMC knows it."""
     try:
-        return _Given(model, draws).each(model.observed_RVs, lambda _, given: mean(given))
+        means = expectation(model, draws)(draws)
     except (NotImplementedError, UndefinedMomentException):
         return None
+    return {rv.name: x for rv, x in zip(model.observed_RVs, means, strict=True)}
 
 
 def _is_plain(rv: Variable) -> bool:
@@ -181,12 +207,18 @@ def rows_depend(model: Any, point: Draws, y: np.ndarray) -> bool:
     return one.shape[1:] == y.shape and not np.allclose(one[:, 1::2], two[:, 1::2], equal_nan=True)
 
 
-def deterministics(model: Any, draws: Draws) -> dict[str, np.ndarray]:
-    """Those that the drawn variables settle."""
+def settled(model: Any, names: Collection[str]) -> list[str]:
+    """The Deterministics that these variables settle."""
     rvs = set(model.basic_RVs)
     needs = {x: rvs.intersection(ancestors([x], blockers=rvs)) for x in model.deterministics}
-    settled = [x for x, above in needs.items() if all(rv.name in draws for rv in above)]
-    return _Given(model, draws).each(settled, lambda _, given: given)
+    return [x.name for x, above in needs.items() if all(rv.name in names for rv in above)]
+
+
+def deterministics(model: Any, names: Sequence[str], like: Draws, data: Draws) -> Batched:
+    """These, as a function of draws such as `like`. `data` stands in for the model's pm.Data."""
+    cut = _Given(model, like)
+    cut.known |= {model[k]: model[k].type.make_constant(x) for k, x in data.items()}
+    return cut.function(lambda: [cut.graph(model[name]) for name in names])
 
 
 def from_prior(model: Any, names: Sequence[str], count: int, seed: int) -> dict[str, np.ndarray]:

@@ -1,9 +1,10 @@
-"""Arithmetic on columns, as formulas hold it: parsed once, checked, and run from that same tree.
+"""Arithmetic in formulas and derived quantities: parsed once, checked, and run from that tree.
 
-Nothing here reaches Python's `eval`, so a formula can do only what the tables below list.
+Nothing here reaches Python's `eval`, so a text can do only what the tables below list.
 """
 
 import ast
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -12,19 +13,13 @@ from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NoReturn
 
 import numpy as np
-from formulaic.transforms import TRANSFORMS
 
 from bayescoin.errors import InputError, listed, unknown
 
-MOST_COLUMNS, MOST_DEGREE = 500, 100
+MOST_LETTERS = 100_000
+QUOTED = re.compile(r"""`([^`]*)`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 _MATH = "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh floor ceil"
 MATH = {name: getattr(np, name) for name in [*_MATH.split(), "minimum", "maximum", "power"]}
-LINEAR, BASES = ("center", "scale", "standardize"), ("poly", "bs", "cr", "cc")
-FITTED = {name: TRANSFORMS[name] for name in (*LINEAR, *BASES)}  # they learn from the training rows
-_CONTRASTS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
-_LOWER = {f"contr.{x}": getattr(TRANSFORMS["contr"], x) for x in map(str.lower, _CONTRASTS)}
-CONTRASTS = {name: TRANSFORMS[name] for name in _CONTRASTS} | _LOWER
-FUNCTIONS = sorted(["I", "C", *FITTED, *_CONTRASTS, *MATH])
 OPERATORS: dict[type, Callable] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -71,45 +66,63 @@ def walk(node: Node) -> list[Node]:
     return [node, *(x for operand in getattr(node, "operands", ()) for x in walk(operand))]
 
 
-def degree(node: Node) -> float:
-    """As a polynomial in the columns, where any other function of them counts as a column."""
+def evaluated(node: Node, value_of: Callable[[str], np.ndarray]) -> Any:
+    """Plain arithmetic, in which a comparison counts as 0 or 1, unless it is of a NaN."""
     if not isinstance(node, Call):
-        return float(isinstance(node, Column))
-    degrees, last = [degree(x) for x in node.operands], node.operands[-1]
-    if node.function is np.square:
-        return 2 * degrees[0]
-    if node.function is np.power and isinstance(last, int | float):
-        return degrees[0] * max(last, 1)
-    if node.function in (np.multiply, np.divide):
-        return sum(degrees)
-    linear = node.name in LINEAR or node.function in (np.add, np.subtract, np.negative, np.positive)
-    return max(degrees) if linear else 1.0
+        return value_of(node.name) if isinstance(node, Column) else float(node)
+    operands = [evaluated(x, value_of) for x in node.operands]
+    return np.where(
+        reduce(np.logical_or, map(np.isnan, operands)), np.nan, node.function(*operands)
+    )
+
+
+class StandIns:
+    """Plain names for backticked ones, so that no parser ever sees what those hold."""
+
+    def __init__(self, text: str) -> None:
+        self.prefix, self.columns = "column_", dict[str, str]()
+        while self.prefix in text:
+            self.prefix += "_"
+        self.text = QUOTED.sub(lambda x: x[0] if x[1] is None else f" {self.of(x[1])} ", text)
+
+    def of(self, column: str) -> str:
+        name = f"{self.prefix}{column.encode(errors='surrogatepass').hex()}_"
+        self.columns[name] = column
+        return name
+
+    def restore(self, text: str) -> str:
+        pattern = rf"{self.prefix}[0-9a-f]*_"
+        return re.sub(pattern, lambda x: f"`{self.columns[x[0]]}`", text)
 
 
 class Parser:
-    """From Python's syntax to nodes. `names` gives the column that a stand-in name stands for."""
+    """From Python's syntax to nodes."""
 
-    def __init__(self, names: Mapping[str, str], restore: Callable[[str], str]) -> None:
-        self.names, self.restore = names, restore
+    whole, part = "quantity", "label"  # in messages
+    functions = tuple(sorted(MATH))
+
+    def __init__(self, names: StandIns) -> None:
+        self.names = names
 
     def parse(self, code: str) -> Node:
         tree = ast.parse(code, mode="eval").body
         node = self._node(tree, outermost=True)
         if not isinstance(node, Column | Call):
-            self._refuse(tree, "It uses no column.")
+            self._refuse(tree, f"It uses no {self.part}.")
         return node
 
     def _text(self, tree: ast.AST) -> str:
-        return self.restore(ast.unparse(tree))
+        return self.names.restore(ast.unparse(tree))
 
     def _refuse(self, tree: ast.AST, why: str = "") -> NoReturn:
-        why = why or f"Use columns, numbers, arithmetic, comparisons and {listed(FUNCTIONS, 40)}."
-        raise InputError(f"{self._text(tree)!r:.80} is not allowed in a formula. {why}")
+        allowed = f"numbers, arithmetic, comparisons and {listed(self.functions, 40)}"
+        why = why or f"Use {self.part}s, {allowed}."
+        raise InputError(f"{self._text(tree)!r:.80} is not allowed in a {self.whole}. {why}")
 
     def _node(self, tree: ast.AST, outermost: bool = False) -> Node:
         match tree:
             case ast.Name(name):
-                return Column(self.names.get(name, name))
+                return Column(self.names.columns.get(name, name))
             case ast.Constant(int() | float() as number) if abs(number) < 1e308:
                 return number
             case ast.Attribute(ast.Name("np"), "pi"):
@@ -130,8 +143,7 @@ class Parser:
         self._refuse(tree)
 
     def _side(self, tree: ast.AST) -> Node:
-        word = getattr(tree, "value", None)
-        return word if isinstance(word, str) else self._node(tree)
+        return self._node(tree)
 
     def _applied(self, tree: ast.AST, function: Callable, operands: list[ast.expr]) -> Node:
         """Constants are worked out here, in floating point, so that none can grow without bound."""
@@ -150,46 +162,8 @@ class Parser:
             if len(arguments) != function.nin or tree.keywords:
                 self._refuse(tree, f"{name} takes {function.nin} argument(s), without names.")
             return self._applied(tree, function, arguments)
-        if name not in (*FUNCTIONS, *CONTRASTS):
-            raise unknown("formula function", name, FUNCTIONS)
-        if name == "I" and len(arguments) == 1 and not tree.keywords:
-            return self._node(arguments[0], outermost)
-        if not arguments or not (name in FITTED or (name == "C" and outermost)):
-            self._refuse(tree, "Write I(x), C(column, contrast) or a transform of one column.")
-        values, (options, keywords) = self._node(arguments[0]), self._options(tree, arguments[1:])
-        if not isinstance(values, Column | Call):
-            self._refuse(tree, "It uses no column.")
-        if name in BASES:
-            self._check_size(tree, name, options, keywords)
-        return Call(name, TRANSFORMS[name], (values,), self._text(tree), options, keywords)
-
-    def _check_size(self, tree: ast.Call, name: str, options: tuple, keywords: dict) -> None:
-        order = {"poly": ["degree"], "bs": ["df", "knots", "degree"]}.get(name, ["df", "knots"])
-        given = dict(zip(order, options, strict=False)) | keywords
-        for key, most in (("degree", MOST_DEGREE), ("df", MOST_COLUMNS), ("knots", MOST_COLUMNS)):
-            value = given.get(key)
-            size = len(value) if isinstance(value, list) else value
-            if isinstance(size, int | float) and size > most:
-                self._refuse(tree, f"Its {key} would pass the limit of {most}.")
-
-    def _options(self, tree: ast.Call, arguments: list[ast.expr]) -> tuple[tuple, dict[str, Any]]:
-        if any(not x.arg or x.arg.startswith("_") for x in tree.keywords):
-            self._refuse(tree)
-        keywords = {str(x.arg): self._option(x.value) for x in tree.keywords}
-        return tuple(map(self._option, arguments)), keywords
-
-    def _option(self, tree: ast.expr) -> Any:
-        """A constant, a list of them, or a contrast. No option may differ from row to row."""
-        if isinstance(tree, ast.Constant) and isinstance(tree.value, str | bool | None):
-            return tree.value
-        if isinstance(tree, ast.List | ast.Tuple):
-            return [self._option(x) for x in tree.elts]
-        if contrast := CONTRASTS.get(self._text(getattr(tree, "func", tree))):
-            call = tree if isinstance(tree, ast.Call) else ast.Call(tree, [], [])
-            options, keywords = self._options(call, call.args)
-            return contrast(*options, **keywords)
-        value = self._node(tree)
-        if not isinstance(value, int | float):
-            self._refuse(tree, "Only the first argument of a transform may use a column.")
-        worked_out = not isinstance(tree, ast.Constant)
-        return int(value) if worked_out and value % 1 == 0 and abs(value) < 2**53 else value
+        if name != "I":
+            raise unknown(f"{self.whole} function", name, self.functions)
+        if len(arguments) != 1 or tree.keywords:
+            self._refuse(tree, "I takes one argument.")
+        return self._node(arguments[0], outermost)

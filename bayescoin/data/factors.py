@@ -11,7 +11,8 @@ import pandas as pd
 
 from bayescoin.data import tables
 from bayescoin.data.encoding import Encoding, codes, labels, of_column, ordered
-from bayescoin.data.expressions import BASES, FITTED, Call, Column, Node, walk
+from bayescoin.data.expressions import Call, Column, Node, walk
+from bayescoin.data.transforms import BASES, FITTED
 from bayescoin.errors import InputError, hushed
 
 

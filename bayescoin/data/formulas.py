@@ -12,13 +12,13 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser import types as parts
 
 from bayescoin.data import tables
-from bayescoin.data.encoding import Encoding
-from bayescoin.data.expressions import MOST_COLUMNS, Column, Parser, degree
+from bayescoin.data.encoding import Encoding, of_column
+from bayescoin.data.expressions import MOST_LETTERS, QUOTED, Column, StandIns
 from bayescoin.data.factors import Evaluator, Factor
-from bayescoin.errors import InputError, hushed
+from bayescoin.data.transforms import MOST_COLUMNS, TermParser, degree
+from bayescoin.errors import InputError, check_known, hushed
 
-MOST_LETTERS, MOST_PRODUCTS = 100_000, 100_000  # of the text; of terms formed while expanding it
-_QUOTED = re.compile(r"""`([^`]*)`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
+MOST_PRODUCTS = 100_000  # terms formed while expanding a formula
 _R_HABITS = {
     r"\b(as\.)?(factor|ordered|character)\(": "for a factor, write C(column)",
     r"\brelevel\(": "to choose the baseline, write C(column, Treatment('level'))",
@@ -46,28 +46,9 @@ class Layout(NamedTuple):
     tiers: np.ndarray  # 0 for the intercept; shifting a predictor adds only lower tiers
 
 
-class _StandIns:
-    """Plain names for backticked ones, so that no parser ever sees what those hold."""
-
-    def __init__(self, text: str) -> None:
-        self.prefix, self.columns = "column_", dict[str, str]()
-        while self.prefix in text:
-            self.prefix += "_"
-        self.text = _QUOTED.sub(lambda x: x[0] if x[1] is None else f" {self.of(x[1])} ", text)
-
-    def of(self, column: str) -> str:
-        name = f"{self.prefix}{column.encode(errors='surrogatepass').hex()}_"
-        self.columns[name] = column
-        return name
-
-    def restore(self, text: str) -> str:
-        pattern = rf"{self.prefix}[0-9a-f]*_"
-        return re.sub(pattern, lambda x: f"`{self.columns[x[0]]}`", text)
-
-
 def has_dot(text: Any) -> bool:
     """Whether the formula says `.`, for all other columns."""
-    return isinstance(text, str) and bool(re.search(r"[~+(\s]\.(?![\w.])", _QUOTED.sub("x", text)))
+    return isinstance(text, str) and bool(re.search(r"[~+(\s]\.(?![\w.])", QUOTED.sub("x", text)))
 
 
 def _products(node: Any, dot: int) -> float:
@@ -88,7 +69,7 @@ class Formula:
         """`available` holds the columns that `.` stands for."""
         if isinstance(text, str) and len(text) > MOST_LETTERS:
             raise InputError(f"The formula is longer than the limit of {MOST_LETTERS:,} letters.")
-        bare = _QUOTED.sub("x", text) if isinstance(text, str) else ""
+        bare = QUOTED.sub("x", text) if isinstance(text, str) else ""
         if not re.match(r"\s*[^~\s][^~]*~", bare):
             raise InputError(
                 f"The formula {text!r} needs a response and predictors: 'y ~ x1 + x2'."
@@ -114,8 +95,8 @@ class Formula:
 
     @hushed()
     def _parse(self, text: str, available: list[str]) -> None:
-        names = _StandIns(text)
-        if "`" in _QUOTED.sub("", text):
+        names = StandIns(text)
+        if "`" in QUOTED.sub("", text):
             raise ValueError("a backtick is not closed.")
         if _products(DefaultFormulaParser().get_ast(names.text), len(available)) > MOST_PRODUCTS:
             raise InputError(f"The formula's products pass the limit of {MOST_COLUMNS} columns.")
@@ -124,7 +105,7 @@ class Formula:
         dot = [name if name in spelled else names.of(name) for name in available]
         context = {"__formulaic_variables_available__": dot}
         parsed = formulaic.Formula(names.text, _context=context)
-        parser, known = Parser(names.columns, names.restore), dict[str, Factor]()
+        parser, known = TermParser(names), dict[str, Factor]()
 
         def looked_up(old: parts.Factor) -> parts.Factor:
             if old.eval_method.value == "literal":
@@ -177,6 +158,40 @@ class Formula:
             learner.factor(factor)
         self._check_size({text: len(x) - 1 for text, x in learner.encoding.levels.items()})
         return learner.encoding
+
+    def levels_of_columns(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, list[Any]]:
+        """Of each predictor that is labels, or true and false. The others are numbers."""
+        names = {name for x in self.factors for name in x.as_labels}
+        names = {x for x in names if not tables.is_dates(table[x])}
+        names |= {x for x in self.predictors if pd.api.types.infer_dtype(table[x]) == "boolean"}
+        found = {name: of_column(name, table[name]).levels[name] for name in names}
+        for x in self.factors:
+            inner = x.tree if x.plain else x.calls[0].operands[0] if x.calls else None
+            if x.text in encoding.levels and isinstance(inner, Column):
+                found[inner.name] = encoding.levels[x.text]
+        return found
+
+    def columns_within(self, term: str, encoding: Encoding) -> tuple[np.ndarray, list[str]]:
+        """The design's columns of a term and of every interaction that holds it; and those terms.
+
+        A column's name stands for whatever is computed from it, unless it is a term itself.
+        """
+        layout, known = self.layout(encoding), {_bare(x.text): {x} for x in self.factors}
+        for name in self.predictors:
+            known.setdefault(_bare(name), {x for x in self.factors if name in x.columns})
+        wanted = [
+            known.get(_bare(x), set())
+            for x in ([term] if _bare(term) in known else term.split(":"))
+        ]
+        found = [str(x) for x in self.terms if all(each & set(self._own(x)) for each in wanted)]
+        if found:
+            return np.isin(layout.terms, found), found
+        check_known(
+            "term",
+            [term],
+            dict.fromkeys([*(str(x) for x in self.terms if self._own(x)), *layout.names]),
+        )
+        return np.array(layout.names) == term, [term]
 
     def _check_size(self, widths: dict[str, int]) -> None:
         total = sum(math.prod(max(widths.get(x.expr, 1), 1) for x in t.factors) for t in self.terms)
@@ -255,6 +270,10 @@ class Formula:
             raise InputError(f"The response {text} must be one column of numbers.")
         column = np.asarray(values, dtype=float)[:, None]
         return pd.Series(_finite(column, [text], table)[:, 0], table.index, name=text)
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"[\s`]", "", text)
 
 
 def _width(values: Any) -> int:

@@ -1,6 +1,6 @@
 """Weighted rows, and ways to make them fewer without changing a likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,6 +65,28 @@ class Rows:
         for _ in range(2):  # the second pass takes up the first one's rounding
             mean += (self.weights * ones) @ (values - ones * mean) / count
         return float(mean), float(np.sqrt(self.weights @ (values - ones * mean) ** 2 / count))
+
+
+def each_group(rows: Rows) -> list[Rows]:
+    """The rows of each value of their `index`, or all as one group if they have none."""
+    if "index" not in rows.arrays:
+        return [rows]
+    order = np.argsort(rows["index"], kind="stable")
+    cuts = np.flatnonzero(np.diff(rows["index"][order])) + 1
+    return [rows.take(at) for at in np.split(order, cuts)]
+
+
+def by_group(compress: Callable[[Rows], Rows], rows: Rows) -> Rows:
+    """Each group compressed by itself."""
+    if "index" not in rows.arrays:
+        return compress(rows)
+    pieces = []
+    for group in each_group(replace(rows, constant=0.0)):
+        piece = compress(group)
+        index = np.resize(group["index"], len(piece.weights))
+        pieces.append(replace(piece, arrays=piece.arrays | {"index": index}))
+    whole = Rows.stacked(pieces)
+    return replace(whole, constant=whole.constant + rows.constant)
 
 
 def log_choose(trials: np.ndarray, wins: np.ndarray) -> np.ndarray:

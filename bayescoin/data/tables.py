@@ -111,6 +111,10 @@ def is_text(values: pd.Series) -> bool:
     return types.is_object_dtype(values) or types.is_string_dtype(values.dtype)
 
 
+def is_dates(values: pd.Series) -> bool:
+    return types.infer_dtype(values) in ("date", "datetime", "datetime64")
+
+
 def missing(frame: pd.DataFrame) -> np.ndarray:
     """Which rows have a missing or blank value."""
     gaps = np.zeros(len(frame), dtype=bool)
@@ -159,7 +163,7 @@ def numbers(values: pd.Series, remedy: str = "Correct it, or leave it empty.") -
         values = (values - pd.Timestamp(0, tz=values.dt.tz)) / pd.Timedelta(days=1)
     elif types.is_timedelta64_dtype(values):
         values = values / pd.Timedelta(days=1)
-    elif types.infer_dtype(values) in ("date", "datetime"):
+    elif is_dates(values):
         return numbers(pd.to_datetime(values))
     elif not types.is_numeric_dtype(values) and types.infer_dtype(values) != "boolean":
         text = values.astype("str").str.strip().replace("", None)

@@ -18,6 +18,7 @@ from bayescoin.errors import InputError, hushed
 
 STEPS, BELOW = [1, 2, 5, 10], "outside lower center"
 HEIGHTS = {"line": 2.5, "density": 2.4, "shrinkage": 2.4, "trace": 1.7, "rank": 1.7}  # in inches
+ROWS = {"forest": 1, "contrast": 3}  # plots of labelled rows, and the rows' worth of room to add
 _TRACE = {"trace": {"linewidth": 0.4, "alpha": 0.8}, "divergence": False, "ticklabels": False}
 BY_ARVIZ: dict = {"trace": ("draw", _TRACE, {}), "rank": ("fractional rank", {}, {"thin": True})}
 
@@ -65,11 +66,11 @@ def figure(kind: str, panels: list[Panel], ax: Any = None) -> Any:
 
 def _grid(kind: str, panels: list[Panel]) -> list[Any]:
     """Two panels to a row; a forest's one above another, each as high as its rows need."""
-    heights = [len(x.axes["yticks"]) + 0.2 for x in panels] if kind == "forest" else None
+    heights = [len(x.axes["yticks"]) + 0.2 for x in panels] if kind in ROWS else None
     columns = 1 if heights else min(len(panels), 2)
     rows, each = math.ceil(len(panels) / columns), HEIGHTS.get(kind, 2.1)
     height = rows * each * (1.15 if columns == 1 else 0.95)
-    height = 0.3 * (sum(heights) + rows + 1) if heights else height
+    height = 0.3 * (sum(heights) + rows + ROWS[kind]) if heights else height
     picture = Picture((6.2, 0.6 + height), layout="constrained")
     picture.get_layout_engine().set(wspace=0.06, h_pad=0.08)
     FigureCanvasAgg(picture)

@@ -2,14 +2,19 @@
 
 import base64
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
+import pandas as pd
 
+from bayescoin.analysis.arms import Comparison
 from bayescoin.analysis.findings import UNTRUSTWORTHY
 from bayescoin.analysis.result import Result
 from bayescoin.charts.chart import Panel
 from bayescoin.display import text
+from bayescoin.display.comparison import Lead, of_contrast
+from bayescoin.display.numbers import HEADERS, cells
 
 MOST_ROWS, MOST_DIAGNOSED = 500, 20
 FORMATS = {"r_hat": ".3f", "ess_bulk": ",.0f", "ess_tail": ",.0f", "mcse_mean": ".2g"}
@@ -22,19 +27,26 @@ def _templates() -> jinja2.Environment:
 
 
 def _rendered(template: str, fit: Result, most: int, priors: int, **more: Any) -> str:
-    rows, headers = text.cells(fit.shown.iloc[:most]), text.HEADERS.values()
+    rows, headers = cells(fit.first_shown(most)), HEADERS.values()
     table = {"headers": headers, "rows": rows, "more": len(fit.shown) - len(rows), "priors": priors}
     return _templates().get_template(template).render(table | more, fit=fit, doubtful=UNTRUSTWORTHY)
 
 
+def plain_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return str(_templates().get_template("parts.html").module.table(headers, rows)).strip()  # type: ignore[attr-defined]
+
+
 def snippet(fit: Result) -> str:
-    return _rendered("fit.html", fit, text.MOST_ROWS, text.MOST_PRIORS)
+    lead = fit.comparison and Lead(fit.comparison)
+    return _rendered("fit.html", fit, text.MOST_ROWS, text.MOST_PRIORS, lead=lead)
 
 
-def _headline(fit: Result) -> str:
+def _headline(fit: Result, lead: Lead | None) -> str:
     codes = {finding.code for finding in fit.findings}
     if codes & UNTRUSTWORTHY:
         return "Take care: some of these numbers should not be trusted."
+    if lead and "prior_conflict" not in codes:
+        return lead.headline
     if "prior_conflict" in codes:
         return "The prior and the data disagree, and the answer depends on the prior."
     if fit.mle.status != "ok" or fit.map.status != "ok":
@@ -46,7 +58,13 @@ def _headline(fit: Result) -> str:
     return "The MLE, the MAP and the posterior agree."
 
 
-def page(fit: Result, charts: dict[str, list[Panel]], left_out: list[str]) -> str:
+def page(
+    fit: Result,
+    comparison: Comparison | None,
+    contrast: pd.DataFrame | None,
+    charts: dict[str, list[Panel]],
+    left_out: list[str],
+) -> str:
     from bayescoin.display.plots import figure
 
     pictures = {k: base64.b64encode(figure(k, x).png()).decode() for k, x in charts.items()}
@@ -56,4 +74,11 @@ def page(fit: Result, charts: dict[str, list[Panel]], left_out: list[str]) -> st
         for label, row in worst.iloc[:MOST_DIAGNOSED].iterrows()
     ]
     parts = {"pictures": pictures, "left_out": left_out, "diagnostics": diagnostics}
-    return _rendered("report.html", fit, MOST_ROWS, MOST_ROWS, headline=_headline(fit), **parts)
+    lead = Lead(comparison) if comparison else None
+    asked = {
+        "lead": lead,
+        "contrast": None if lead or contrast is None else of_contrast(contrast, MOST_ROWS),
+    }
+    return _rendered(
+        "report.html", fit, MOST_ROWS, MOST_ROWS, headline=_headline(fit, lead), **parts, **asked
+    )

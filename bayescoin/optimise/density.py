@@ -1,5 +1,7 @@
 """likelihood + a·prior + b·Jacobian of a target, on unconstrained coordinates u."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bayescoin.compile import native
@@ -65,6 +67,10 @@ class Density:
     def latent_sd(self, u: np.ndarray) -> np.ndarray:
         """Each label's sd with the coordinates of the search held: zero but for a latent."""
         return np.zeros(len(self.target.labels))
+
+    def latent_steps(self, u: np.ndarray) -> Iterator[np.ndarray]:
+        """Batches of labelled values, a STEP ahead along each latent direction and then back."""
+        yield from ()
 
     def constrain(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel's inputs for a point or for rows of them, and their derivatives."""

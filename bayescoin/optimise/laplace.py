@@ -1,6 +1,7 @@
 """A density with its latent variables integrated out by Laplace's approximation."""
 
 import copy
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -207,11 +208,17 @@ class Marginal(Density):
         if not target.transformed[self.inner].any():
             own = self.sd(root) * self.constrain(point)[1]
             return own[target.coordinate] * (target.coordinate >= 0)
-        # Each column of each block alone, since a transform may mix the blocks.
-        alone = np.eye(len(root))[:, None, :, None] * np.moveaxis(root, -1, 0)
-        moves = tol.STEP * self._from_blocks(alone).reshape(-1, self.size)
-        change = self.declared(point + moves) - self.declared(point - moves)
-        return np.linalg.norm(change, axis=0) / (2 * tol.STEP)
+        changes = (np.subtract(*np.split(rows, 2)) for rows in self.latent_steps(u))
+        return np.sqrt(sum((x**2).sum(axis=0) for x in changes)) / (2 * tol.STEP)
+
+    def latent_steps(self, u: np.ndarray) -> Iterator[np.ndarray]:
+        _, (point,), (root,) = self.integrate(u[None])
+        for some in self._in_batches(np.arange(len(root))):
+            # Each column of each block alone, since a function may mix the blocks.
+            chosen = some[:, None] == np.arange(len(root))
+            alone = chosen[:, None, :, None] * np.moveaxis(root, -1, 0)
+            moves = tol.STEP * self._from_blocks(alone).reshape(-1, self.size)
+            yield self.declared(point + np.vstack([moves, -moves]))
 
     def exact(self, u: np.ndarray) -> bool:
         """Whether the density is quadratic in the latents, which makes the approximation exact."""

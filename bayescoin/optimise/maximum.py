@@ -48,31 +48,20 @@ class Maximum:
         return _probed(self.peak, _whitening(self.peak)) if self.probed is None else self.probed
 
     @np.errstate(all="ignore")
-    def derived(self, probed: np.ndarray, witnessed: np.ndarray, direct: np.ndarray) -> "Maximum":
-        """With functions of the labels, from their values at `probes`, `witnesses` and `values`."""
-        none, count = np.zeros(len(direct)), len(self.values)
-        both = self.joined(probed, none, none[:0])
-        values, se, drift = (
-            both.values[count:],
-            both.se[count:],
-            np.abs(np.diff(witnessed, axis=0)[0]),
-        )
-        # What still moves along a run is at a limit, which the parameters' own limits give.
-        running = np.isfinite(values) & (
-            tol.MARGIN * drift > np.maximum(se, tol.ROUNDING * abs(values))
-        )
-        limits = np.where(np.isnan(direct) & (drift < tol.ON_RIDGE * abs(values)), values, direct)
-        values[running], se[running] = limits[running], np.nan
-        return both
-
-    @np.errstate(all="ignore")
     def joined(self, probed: np.ndarray, own_sd: np.ndarray, ends: np.ndarray) -> "Maximum":
         """With further labels, from their values at `probes()`, their own sds and their ranges."""
         assert self.peak
         values, root, se, ridge = _linearised(self.peak, probed, own_sd, ends)
-        values = np.append(self.values, np.where(ridge, np.nan, _tidied(self.peak, values, se)))
-        se = np.append(self.se, np.where(ridge | self.peak.unbounded, np.nan, se))
+        values = np.where(ridge, np.nan, _tidied(self.peak, values, se))
+        return self.appended(values, np.where(ridge | self.peak.unbounded, np.nan, se), root)
+
+    def appended(self, values: np.ndarray, se: np.ndarray, root: np.ndarray) -> "Maximum":
+        values, se = np.append(self.values, values), np.append(self.se, se)
         return replace(self, values=values, se=se, root=np.vstack([self.root, root]))
+
+    def first(self, count: int) -> "Maximum":
+        """Without the labels that came after so many."""
+        return replace(self, values=self.values[:count], se=self.se[:count], root=self.root[:count])
 
 
 def _reported(peak: Peak, points: np.ndarray) -> np.ndarray:
@@ -87,7 +76,7 @@ def _ridge_moves(peak: Peak) -> np.ndarray:
 
 def _probed(peak: Peak, whitening: np.ndarray) -> np.ndarray:
     """The labelled values at the peak, a step either way along each column, and on each ridge."""
-    steps = tol.STEP * whitening.T
+    steps = peak.step * whitening.T
     peak.density.focus(peak.u)
     rows = _reported(peak, peak.u + np.vstack([0 * peak.u, steps, -steps, _ridge_moves(peak)]))
     target = peak.density.target
@@ -105,7 +94,7 @@ def _linearised(
     for end in ends:  # a latent's mode on an edge is put there, and has no sd
         on_edge = np.abs(values - end) < tol.ON_EDGE * own_sd
         values, own_sd = np.where(on_edge, end, values), np.where(on_edge, np.nan, own_sd)
-    root = (ahead - back).T / (2 * tol.STEP)
+    root = (ahead - back).T / (2 * peak.step)
     return values, root, np.hypot.reduce(np.column_stack([root, own_sd]), axis=1), ridge
 
 

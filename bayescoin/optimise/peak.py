@@ -56,6 +56,16 @@ class Peak:
         return self.density.constrain(self.u)[0]
 
     @property
+    def restart(self) -> np.ndarray:
+        """Where profiles start: here, with what has run to an edge brought back."""
+        return np.where(self.runs != 0, self.density.origin, self.u)
+
+    @property
+    def step(self) -> float:
+        """Of a central difference, in sd: short, yet clear of the coordinates' rounding."""
+        return float(np.clip(np.cbrt(self.curvature.rounding), tol.STEP, tol.LONGEST_STEP))
+
+    @property
     def widths(self) -> np.ndarray:
         """About the sd of each coordinate."""
         return np.abs(self.frame).max(axis=1, initial=0.0)

@@ -4,42 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtri
 
 from bayescoin.optimise import tolerances as tol
-from bayescoin.optimise.density import Density
 from bayescoin.optimise.local import optimise
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.optimise.peak import Peak
-
-
-class _Tethered(Density):
-    """A density less a spring that pulls one labelled value, which is no coordinate, to `goal`."""
-
-    def __init__(self, density: Density, label: int, goal: float, slack: float) -> None:
-        self.__dict__.update(density.__dict__)
-        self.base, self.label, self.goal, self.slack = density, label, goal, slack
-        self.ways = density.axes(density.target.sources[label]).T
-
-    def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, slopes = self.base(points)
-        step, count = tol.STEP / tol.MARGIN, len(self.ways)
-        around = points[:, None] + step * np.vstack([0 * self.ways[0], self.ways, -self.ways])
-        x = self.base.declared(np.concatenate(around))[:, self.label].reshape(len(points), -1)
-        pull = (x[:, :1] - self.goal) / self.slack
-        turn = (x[:, 1 : count + 1] - x[:, count + 1 :]) @ self.ways / (2 * step)
-        values = np.nan_to_num(values - pull[:, 0] ** 2 / 2, nan=-np.inf)
-        return values, slopes - pull / self.slack * turn
-
-
-def _start(peak: Peak) -> np.ndarray:
-    """Where profiles start: at the peak, with what has run to an edge brought back."""
-    return np.where(peak.runs != 0, peak.density.origin, peak.u)
+from bayescoin.optimise.tether import Quantity, Tether
 
 
 def _held(peak: Peak, j: int) -> Callable[[float], float]:
     """How far the profile has fallen, as a function of coordinate j."""
-    density, start, whitening = peak.density, _start(peak), peak.whitening()
+    density, start, whitening = peak.density, peak.restart, peak.whitening()
     lean = whitening @ whitening[j]
     lean = lean / lean[j] if lean[j] > 0 else lean * 0
 
@@ -55,27 +30,42 @@ def _held(peak: Peak, j: int) -> Callable[[float], float]:
     return fall
 
 
-def _tethered(peak: Peak, label: int, goal: float, slack: float) -> tuple[float, float]:
-    """A value near `goal` of a parameter behind a transform, and the profile's fall there."""
-    u = optimise(_Tethered(peak.density, label, goal, slack), _start(peak)).u
-    return peak.density.declared(u[None])[0, label], peak.value - peak.density.value(u)
-
-
-def profile_at(maximum: Maximum, label: int, places: np.ndarray) -> np.ndarray:
+@np.errstate(all="ignore")
+def profile_at(maximum: Maximum, label: int | Quantity, places: np.ndarray) -> np.ndarray:
     """How far the profile has fallen at each value of a parameter. NaN where it has none."""
-    peak = maximum.peak
-    if not peak or peak.unbounded or peak.density.target.is_latent(label):
+    if not (peak := maximum.peak) or peak.unbounded:
         return np.full(len(places), np.nan)
-    density, j = peak.density, peak.density.target.coordinate[label]
-    if j < 0:
-        slack = tol.SLIGHT * np.nan_to_num(maximum.se[label], nan=tol.SHARE_SD)
-        return np.array([_tethered(peak, label, x, slack)[1] for x in places])
+    if callable(held := _coordinate(peak, label)):
+        return np.array(list(map(Tether(peak, held).fall, places)))
+    density, j = peak.density, held
     coordinates = density.unconstrain(places[:, None])[:, j]
     if density.bounded[j]:  # on the edge itself, come as close as floating point allows
         below = tol.NEAR_BOUND if density.lower[j] else tol.NEAR_ZERO
         above = tol.NEAR_BOUND if density.upper[j] < np.inf else tol.NEAR_ZERO
         coordinates = np.clip(coordinates, -below, above)
     return np.array(list(map(_held(peak, j), coordinates)))
+
+
+def fall_at_zero(peak: Peak, labels: np.ndarray) -> float:
+    """How far the maximum falls when these unbounded parameters are all held at zero."""
+    density, whitening = peak.density, peak.whitening()
+    held = density.target.coordinate[labels]
+    # If the density is nearly normal, the others follow along their regression on those held.
+    lean = whitening @ np.linalg.lstsq(whitening[held], -peak.u[held])[0]
+    tries = np.array([peak.restart + lean * ~density.log_scale, density.origin])
+    tries[:, held] = 0.0
+    top = optimise(
+        density, tries[density.values(tries).argmax()], np.setdiff1d(density.searched, held)
+    )
+    return np.nan if top.failure else peak.value - top.value
+
+
+def _coordinate(peak: Peak, label: int | Quantity) -> int | Quantity:
+    """The coordinate that is this label; or else the function that gives it."""
+    if callable(label):
+        return label
+    j = int(peak.density.target.coordinate[label])
+    return j if j >= 0 else lambda rows: rows[:, label]
 
 
 def crossing(fall: Callable, z: float, start: float, step: float, most: float) -> float:
@@ -93,19 +83,15 @@ def crossing(fall: Callable, z: float, start: float, step: float, most: float) -
 
 
 @np.errstate(all="ignore")
-def intervals(maximum: Maximum, prob: float) -> np.ndarray:
-    """Lower and upper profile limits for each label. A latent gets the normal interval."""
-    z, peak, values, se = ndtri((1 + prob) / 2), maximum.peak, maximum.values, maximum.se
-    out = values[:, None] + z * np.outer(se, [-1, 1])
-    for i in np.flatnonzero(~np.isnan(values)).tolist():
-        if peak and not peak.unbounded and not peak.density.target.is_latent(i):
-            limit = _direct_limit if peak.density.target.coordinate[i] >= 0 else _transformed_limit
-            out[i] = [limit(peak, i, values[i], se[i], side * z) for side in (-1, 1)]
-    return out
+def interval(peak: Peak, label: int | Quantity, value: float, z: float) -> list[float]:
+    """The lower and the upper limit, where the profile has fallen by z²/2."""
+    if callable(held := _coordinate(peak, label)):
+        return Tether(peak, held).limits(value, z)
+    return [_direct_limit(peak, held, value, side * z) for side in (-1, 1)]
 
 
-def _direct_limit(peak: Peak, label: int, value: float, se: float, z: float) -> float:
-    density, u, j = peak.density, peak.u.copy(), peak.density.target.coordinate[label]
+def _direct_limit(peak: Peak, j: int, value: float, z: float) -> float:
+    density, u = peak.density, peak.u.copy()
     if peak.runs[j] == np.sign(z) or not density.free[j]:
         return value
     sd = np.linalg.norm(peak.whitening()[j])
@@ -120,19 +106,3 @@ def _direct_limit(peak: Peak, label: int, value: float, se: float, z: float) -> 
         return value + np.clip(move, -np.pi, np.pi)
     u[j] = crossing(_held(peak, j), abs(z), u[j], step, most)
     return density.constrain(u)[0][j]
-
-
-def _transformed_limit(peak: Peak, label: int, value: float, se: float, z: float) -> float:
-    if np.isinf(value) or se == 0:
-        return value if se == 0 or np.sign(value) == np.sign(z) else np.nan
-    sd = se if se > 0 else tol.SHARE_SD
-    most = tol.FURTHEST_PULL * sd
-
-    def point(goal: float) -> tuple[float, float]:
-        return _tethered(peak, label, goal, tol.SPRING * sd)
-
-    if np.isfinite(goal := crossing(lambda x: point(x)[1], abs(z), value, z * sd, most)):
-        return point(goal)[0]
-    # The profile never falls so far: the limit is the edge, if the value stops at one.
-    far, further = (point(value + np.sign(z) * x)[0] for x in (most / 2, most))
-    return round(further, tol.EDGE_DECIMALS) + 0.0 if abs(further - far) < tol.SLIGHT * sd else goal

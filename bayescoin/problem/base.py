@@ -1,29 +1,28 @@
 """A model together with its checked data: what every analysis is given."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import batched
 from typing import Any
 
 import numpy as np
 from pytensor.gradient import NullTypeGradError
+from scipy.special import ndtri
 
 from bayescoin.compile import forward
-from bayescoin.compile.program import Values
-from bayescoin.compile.target import Target, split
+from bayescoin.compile.target import Target
 from bayescoin.data.tables import require_size
 from bayescoin.errors import InputError, listed
-from bayescoin.optimise import search
+from bayescoin.optimise import delta, profile, search
 from bayescoin.optimise.maximum import Maximum
-from bayescoin.optimise.profile import intervals
-from bayescoin.problem import builder
+from bayescoin.optimise.tolerances import STEP
 from bayescoin.problem.closed_forms import Exact
-from bayescoin.problem.derived import Derived
 from bayescoin.problem.hooks import Arrays, Declaration
-from bayescoin.problem.parameters import Block, Parameter
+from bayescoin.problem.labels import Labels
+from bayescoin.problem.parameters import Block
 from bayescoin.problem.priors import Prior
-from bayescoin.problem.roles import Roles
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import Posterior, draw
 from bayescoin.sample.steppers import step
@@ -44,19 +43,17 @@ class Heading:
     dropped: int
     data: str  # the rows in words
     order: list[int] = field(default_factory=list)  # of the labels, where it is not their own
+    derived: list[tuple[str, str]] = field(default_factory=list)  # each name, and any text for it
 
 
-class Problem(ABC):
+class Problem(Labels):
     model: Declaration
-    heading: Heading
-    roles: Roles
-    values: Values
     target: Target
-    coords: dict[str, Any]
-    parameters: list[Parameter]  # those that take their priors as text
-    integrated: Block | None = None  # latents that the target has integrated out exactly
-    derived: Sequence[Derived] = ()
     key: Any = None  # equal for problems that have the same answer
+
+    @abstractmethod
+    def described(self) -> Heading:
+        """Its title, priors and data."""
 
     @abstractmethod
     def pymc(self) -> Any:
@@ -99,49 +96,15 @@ class Problem(ABC):
     def exact(self, mode: Maximum) -> Exact | None:
         return None
 
-    def conditional(self, values: np.ndarray) -> Exact:
-        """The distribution of `integrated`, given rows of the other labels' values."""
-        raise NotImplementedError
-
     def __getstate__(self) -> dict[str, Any]:
-        compiled = ("roles", "values", "target", "_conditional")
+        compiled = ("roles", "values", "target", "_conditional", "implied", "derived")
         return {name: x for name, x in vars(self).items() if name not in compiled}
 
-    # Its labels and priors.
-
     @cached_property
-    def read(self) -> dict[str, builder.Free]:
-        """The variables that are known from the graph alone."""
-        return builder.from_graph(self.roles, self.values, self.coords)
+    def heading(self) -> Heading:
+        return replace(self.described(), order=self.order, derived=self.texts)
 
-    @cached_property
-    def blocks(self) -> list[Block]:
-        own = [x.block for x in self.parameters] + [x.block for x in self.read.values()]
-        return [*own, self.integrated] if self.integrated else own
-
-    @cached_property
-    def labels(self) -> list[str]:
-        own = [label for block in self.blocks for label in block.labels]
-        return own + [label for x in self.derived for label in x.labels]
-
-    @cached_property
-    def latent_labels(self) -> set[str]:
-        names = {rv.name for rv in self.roles.latent}
-        blocks = [x for x in self.blocks if x.name in names or x is self.integrated]
-        return {label for block in blocks for label in block.labels}
-
-    def derive(self, values: np.ndarray) -> np.ndarray:
-        """The derived labels, from rows of the others."""
-        with np.errstate(all="ignore"):
-            return np.hstack([x.function(self.variables(values)) for x in self.derived])
-
-    def variables(self, values: np.ndarray) -> Arrays:
-        """Rows of labelled values as the PyMC model's variables."""
-        own = sum(len(block.labels) for block in self.blocks)
-        parts = split(values[:, :own], [block.shape for block in self.blocks])
-        named = {block.name: part for block, part in zip(self.blocks, parts, strict=True)}
-        pieced = [x for x in self.parameters if len(x.pieces) > 1]
-        return named | {name: named[x.name][:, at] for x in pieced for name, at in x.pieces}
+    # Its priors.
 
     @cached_property
     def priors(self) -> dict[str, Prior]:
@@ -227,29 +190,61 @@ class Problem(ABC):
         if self.integrated:
             given = self.conditional(maximum.probes())
             maximum = maximum.joined(given.mode(), given.marginal(0).std(), given.support)
-        if self.derived:
-            probes, witnesses = map(self._with_modes, (maximum.probes(), maximum.witnesses()))
-            direct = self.derive(maximum.values[None])[0]
-            maximum = maximum.derived(self.derive(probes), self.derive(witnesses), direct)
-            edge = np.isnan(maximum.se) & np.isfinite(maximum.values)
-            limits = [i for i in range(-len(direct), 0) if edge[i]]
-            if places := listed(f"{self.labels[i]} = {maximum.values[i]:.6g}" for i in limits):
-                maximum = replace(maximum, reason=f"{maximum.reason} That makes {places}.")
+        maximum = self.with_derived(maximum)
+        # What stands in for a covariance's factor says better than that which edge was reached.
+        shown = {label for x in self.derived if x.replaces for label in x.block.labels}
+        edge = np.flatnonzero(np.isnan(maximum.se) & np.isfinite(maximum.values))
+        reached = (i for i in edge if self.labels[i] in shown)
+        if places := listed(f"{self.labels[i]} = {maximum.values[i]:.6g}" for i in reached):
+            maximum = replace(maximum, reason=f"{maximum.reason} That makes {places}.")
         return maximum
 
-    def _with_modes(self, values: np.ndarray) -> np.ndarray:
-        return np.hstack([values, self.conditional(values).mode()]) if self.integrated else values
+    def with_derived(self, maximum: Maximum) -> Maximum:
+        if not maximum.peak:
+            return Maximum.failed(len(self.labels), maximum.reason)
+        own = maximum.first(len(self.own_labels))
+        return own.appended(*self.linearised(own, self.derive)) if self.derived else own
+
+    def linearised(self, maximum: Maximum, function: delta.Function) -> delta.Linearised:
+        """A function of rows of the labels that are not derived, at a maximum that did not fail."""
+        maximum = maximum.first(len(self.own_labels))
+        return delta.linearised(maximum, function, self.with_modes, self._latent_steps(maximum))
+
+    def _latent_steps(self, maximum: Maximum) -> Iterator[np.ndarray]:
+        assert maximum.peak
+        yield from maximum.peak.density.latent_steps(maximum.peak.u)
+        if self.integrated:
+            (row,), first = self.with_modes(outer := maximum.probes()[:1]), len(self.target.labels)
+            steps = STEP * np.append(np.zeros(first), self.conditional(outer).marginal(0).std())
+            for some in batched(range(first, len(row)), max(1, SIMULATED_BATCH // len(row))):
+                moves = np.equal.outer(some, range(len(row))) * np.nan_to_num(steps)
+                yield row + np.vstack([moves, -moves])
 
     def witnesses(self, maximum: Maximum) -> np.ndarray:
         """Two rows of values that it leaves open. Whatever they agree on, it determines."""
-        own = maximum.values[: len(self.labels) - sum(len(x.labels) for x in self.derived)]
+        own = maximum.values[: len(self.own_labels)]
         settled = not maximum.peak or np.isfinite(own).all()
-        return np.array([own, own]) if settled else self._with_modes(maximum.witnesses())
+        return np.array([own, own]) if settled else self.with_modes(maximum.witnesses())
+
+    def _profiled(self, label: int) -> Any:
+        """What a profile holds: a label of the target, or a function of those."""
+        return label if label < len(self.own_labels) else self.quantity(self.labels[label])
+
+    def profile(self, maximum: Maximum, label: int, places: np.ndarray) -> np.ndarray:
+        """How far the profile has fallen at each value of a label. NaN where it has none."""
+        if not maximum.peak or self.labels[label] in self.latent_labels:
+            return np.full(len(places), np.nan)
+        return profile.profile_at(maximum, self._profiled(label), places)
 
     def intervals(self, maximum: Maximum, prob: float) -> np.ndarray:
-        limits = intervals(maximum, prob)
-        if self.integrated and maximum.peak:
-            latents = limits[len(self.target.labels) :]
+        """Lower and upper profile limits. What is latent gets the normal interval."""
+        z, peak, values = ndtri((1 + prob) / 2), maximum.peak, maximum.values
+        limits = values[:, None] + z * np.outer(maximum.se, [-1, 1])
+        for i in np.flatnonzero(~np.isnan(values)).tolist():
+            if peak and not peak.unbounded and self.labels[i] not in self.latent_labels:
+                limits[i] = profile.interval(peak, self._profiled(i), values[i], z)
+        if self.integrated and peak:
+            latents = limits[len(self.target.labels) : len(self.own_labels)]
             latents.clip(*self.conditional(maximum.probes()).support, out=latents)
         return limits
 

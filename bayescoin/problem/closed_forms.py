@@ -1,11 +1,12 @@
 """What algebra gives: conjugate posteriors, and proofs that a posterior has one mode."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayescoin.data.rows import Rows, tally
+from bayescoin.data.rows import Rows, each_group, tally
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.problem.parameters import Parameter
 from bayescoin.problem.priors import Prior
@@ -50,11 +51,12 @@ def beta_mode(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
 
 
 def beta_binomial(rows: Rows, priors: ByName, mode: Maximum) -> Exact | None:
-    if not (shapes := priors["theta"][0].beta_shapes):
+    if not all(shapes := [prior.beta_shapes for prior in priors["theta"]]):
         return None
-    before, count = np.array(shapes)[:, None], rows.count
-    weight = count / (count + sum(shapes) - 2) if min(shapes) >= 1 and count else np.nan
-    a, b = before + tally(rows)[:, None]
+    before, count = np.array(shapes).T, rows.count
+    alone = len(shapes) == 1 and before.min() >= 1 and count
+    a, b = before + np.transpose([tally(x) for x in each_group(rows)])
+    weight = count / (count + before.sum() - 2) if alone else np.nan
     return Exact("beta", a, b, weight, Exact("beta", before[0], before[1]))
 
 
@@ -81,7 +83,7 @@ def gaussian(rows: Rows, priors: ByName, mode: Maximum) -> Exact | None:
         return None
     alone = first.proper and not others
     weight = round(1 - (mode.se[0] / first.numbers[1]) ** 2, 9) if alone else np.nan
-    return Exact("norm", mode.values, mode.se, weight)
+    return Exact("norm", mode.values[: len(each)], mode.se[: len(each)], weight)
 
 
 _LOG_CONCAVE = {"Flat", "HalfFlat", "DiracDelta", "Uniform", "Normal", "HalfNormal", "Exponential"}
@@ -123,3 +125,11 @@ def normal_model(rows: Rows, parameters: Sequence[Parameter]) -> bool:
     pairs = zip(beta.prior, beta.under_prior(np.ravel(beta.start)).tolist(), strict=True)
     distances = [(x - prior.numbers[0]) / prior.numbers[1] for prior, x in pairs if prior.proper]
     return bool(np.hypot.reduce([0.0, *distances]) < np.sqrt(27 / 8 * max(rows.count - 1, 0)))
+
+
+def normal_groups(rows: Rows, parameters: Sequence[Parameter]) -> bool:
+    """For a mean, then perhaps a sigma, of each group."""
+    return all(
+        normal_model(own, [replace(x, prior=[x.prior[k]], start=x.start[k]) for x in parameters])
+        for k, own in enumerate(each_group(rows))
+    )

@@ -18,8 +18,9 @@ from bayescoin.compile.target import Target
 from bayescoin.data import kinds, tables
 from bayescoin.errors import InputError, check_known, counted, hushed, unknown
 from bayescoin.optimise.density import Density
-from bayescoin.problem import builder, derived, new_rows, plain, wording
+from bayescoin.problem import builder, implied, new_rows, plain, wording
 from bayescoin.problem.base import Heading, Predicting, Problem
+from bayescoin.problem.derived import Derived
 from bayescoin.problem.hooks import Arrays, Declaration
 from bayescoin.problem.parameters import Block
 from bayescoin.problem.roles import Roles, in_order_of, without_initvals
@@ -79,7 +80,7 @@ class FromPyMC(Problem):
         plain.require_all_rows(declared)
         self.coords, observed = dict[Any, Any](declared.coords), declared.observed_RVs
         self.held = {x.name: x.get_value() for x in declared.data_vars if hasattr(x, "get_value")}
-        self.derived = derived.of_covariances(declared, self.blocks)
+        self.blocks  # noqa: B018 (a model that cannot be read fails here)
         with graphs.building():
             values = graphs.evaluate([declared.rvs_to_values[rv] for rv in observed])
         self.responses = {rv.name: np.array(x) for rv, x in zip(observed, values, strict=True)}
@@ -101,8 +102,7 @@ class FromPyMC(Problem):
         known = {"constant": 0.0, "extra_starts": 1, "unimodal": False, "bounded_by_prior": True}
         return builder.build(self.roles, self.values, self.read, proper=self.proper, **known)
 
-    @cached_property
-    def heading(self) -> Heading:
+    def described(self) -> Heading:
         roles = self.roles
         with graphs.building():
             texts = [wording.distribution(rv, self.declared) for rv in roles.free]
@@ -111,7 +111,7 @@ class FromPyMC(Problem):
         priors += [(x.name, "Potential") for x in roles.prior_terms]
         rows = sum(len(np.atleast_1d(x)) for x in self.responses.values())
         words, dropped = counted(rows, "observation"), self._missing(roles.missing)
-        return Heading(repr(self.model), priors, rows, dropped, words, self._order())
+        return Heading(repr(self.model), priors, rows, dropped, words)
 
     def _missing(self, rvs: list) -> int:
         """How many values these variables stand in for."""
@@ -120,13 +120,14 @@ class FromPyMC(Problem):
             points = graphs.evaluate([middles[self.declared[rv.name]] for rv in rvs])
         return sum(x.size for x in points)
 
-    def _order(self) -> list[int]:
-        """The parameters before the latents, and what is derived from a variable in its place."""
-        latent = {rv.name for rv in self.roles.latent}
-        instead = {x.replaces: x for x in self.derived}
-        blocks = sorted(self.blocks, key=lambda block: block.name in latent)
-        place = {label: i for i, label in enumerate(self.labels)}
-        return [place[label] for x in blocks for label in instead.get(x.name, x).labels]
+    def deterministic(self, name: str) -> Derived:
+        sample = self.variables(self.start)
+        return implied.deterministic(self.declared, name, sample, self.held, self.coords)
+
+    def lengths(self) -> set[int]:
+        ys = [y for y in self.responses.values() if y.ndim]
+        gaps = self._missing(self.roles.missing)
+        return {count for y in ys for count in (len(y), y.size, len(y) + gaps)}
 
     def as_given(self) -> Any:
         return self.pymc() if self.given is self.declared else self.given
@@ -161,7 +162,7 @@ class FromPyMC(Problem):
     def extended(self, more: Any) -> "FromPyMC":
         both = FromPyMC(self.model, more if self.model.ready else kinds.joined(self.data, more))
         same = self.heading.priors == both.heading.priors
-        if same and self.labels == both.labels and not self.obstacle:
+        if same and self.own_labels == both.own_labels and not self.obstacle:
             # The prior's log density at a few fixed points tells one prior from another.
             points = np.outer([0.1, -0.7, 2.3], np.ones(len(self.target.centre)))
             old, new = (Density(x.target, likelihood=0.0).values(points) for x in (self, both))
@@ -227,7 +228,7 @@ class FromPyMC(Problem):
             named = {f"{name}_new": np.array(x) for name, x in new.items()}
             replica = copy.copy(base)
             values = Values(self.held | named)
-            replica.roles = base.roles
+            replica.roles, replica.derived = base.roles, self.derived
             replica.target = replace(base.target, values=values, starts=self.target.starts)
             yield replica
 

@@ -15,9 +15,10 @@ from bayescoin.data.encoding import Encoding
 from bayescoin.data.rows import Rows
 from bayescoin.errors import InputError, counted
 from bayescoin.optimise.maximum import Maximum
-from bayescoin.problem import builder, to_pymc
+from bayescoin.problem import builder, implied, to_pymc
 from bayescoin.problem.base import Heading, Predicting, Problem
 from bayescoin.problem.closed_forms import Exact
+from bayescoin.problem.derived import Derived
 from bayescoin.problem.hooks import Arrays, Declaration, is_piecewise
 from bayescoin.problem.parameters import Block, Parameter, describe, resolve
 from bayescoin.problem.roles import Roles
@@ -80,8 +81,7 @@ class FromTable(Problem):
         blocks = [*(x.block for x in self.parameters), self.model.latent(self.encoding)]
         return {dim: labels for x in blocks if x for dim, labels in x.coords.items()}
 
-    @cached_property
-    def heading(self) -> Heading:
+    def described(self) -> Heading:
         words = self.model.reader.describe(self.rows, self.encoding) or counted(self.used, "row")
         return Heading(repr(self.model), describe(self.parameters), self.used, self.dropped, words)
 
@@ -111,6 +111,13 @@ class FromTable(Problem):
     @property
     def key(self) -> Any:
         return None if self.model.marginal else (self.rows.key, repr(self.encoding))
+
+    def deterministic(self, name: str) -> Derived:
+        model = self.pymc() if name in self.asked else self.thinned(None)
+        return implied.deterministic(model, name, self.variables(self.start), {}, self.coords)
+
+    def lengths(self) -> set[int]:
+        return {len(self.rows.weights)}
 
     def original(self) -> pd.DataFrame:
         if self.table is None:

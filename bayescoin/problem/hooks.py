@@ -31,6 +31,8 @@ class Declaration:
     conditional: Any = None  # (arrays, count) -> a function from the parameters to an Exact
     details: Any = None  # (table, encoding, mode) -> further tables for Fit.details
     exact_test: Literal["binomial", "t"] | None = None
+    linear = False  # whether the expected response is linear in the arrays of a row
+    compared: str | None = None  # the variable that is each group's expected response
     column: str | None = None
     arguments: dict[str, Any]
 

@@ -21,9 +21,11 @@ PROB = 0.95  # of the default interval; ArviZ takes the tail ESS at it and at on
 
 @np.errstate(all="ignore")
 def diagnose(values: np.ndarray) -> np.ndarray:
-    """ArviZ's DIAGNOSTICS of each label, from (chain, draw, label). NaN if it never moves."""
+    """ArviZ's DIAGNOSTICS of each label, from (chain, draw, label). NaN if it never moves,
+    or is not always finite.
+    """
     stats, out = array_stats(), np.full((values.shape[-1], len(DIAGNOSTICS)), np.nan)
-    for i in np.flatnonzero(np.ptp(values, axis=(0, 1)) > 0):
+    for i in np.flatnonzero(np.nan_to_num(np.ptp(values, axis=(0, 1)), posinf=0.0)):
         x = np.ascontiguousarray(values[..., i])
         bulk, tail = stats.ess(x, method="bulk"), stats.ess(x, method="tail", prob=PROB)
         out[i] = bulk, tail, stats.rhat(x) if len(x) > 1 else np.nan, stats.mcse(x, method="mean")
@@ -50,6 +52,7 @@ class Posterior:
     covers_modes: bool = False
     sampler: str = "NUTS"
     angles: list[int] = field(default_factory=list)  # the labels that are circular
+    multimodal: bool = False  # outlasts `modes`, which hold machine code
 
     @property
     def flat(self) -> np.ndarray:
@@ -115,7 +118,9 @@ def _run(
         covered = sound and modes.shares[-1] * settings.chains * settings.draws >= FEWEST_IN_MODE
     values = geometries[0].density.target.declared(np.concatenate(inputs))
     values = values.reshape(*inputs.shape[:2], -1)
-    return Posterior(values, inputs, stats, diagnose(values), [], modes, covered)
+    return Posterior(
+        values, inputs, stats, diagnose(values), [], modes, covered, multimodal=bool(modes)
+    )
 
 
 def _in_shares(modes: Modes, runs: list[Chains], seed: int) -> Chains | None:

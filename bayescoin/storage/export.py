@@ -20,12 +20,14 @@ def _strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def fit_as_json(fit: Result) -> str:
+def fit_as_json(fit: Result, contrast: pd.DataFrame | None) -> str:
     heading, settings = fit.heading, fit.settings
     document = {"model": heading.title, "priors": dict(heading.priors), "rows": heading.rows}
     document |= {"rows_dropped": heading.dropped, "parameters": fit.table.to_dict("index")}
     for name, x in (("mle", fit.mle), ("map", fit.map)):
         document[name] = {"status": x.status, "reason": x.reason, "log_density": x.log_density}
+    if contrast is not None:
+        document["contrast"] = contrast.rename(index=str).to_dict("index")
     document["findings"] = [finding._asdict() for finding in fit.findings]
     document |= {"seed": int(settings.seed), "draws": settings.draws, "chains": settings.chains}
     return json.dumps(_strict(document), indent=2)

@@ -13,7 +13,7 @@ from bayescoin.errors import InputError
 from bayescoin.problem.hooks import Arrays
 from bayescoin.storage.atomic import replacing
 
-FORMAT, GROUP = 3, "bayescoin"
+FORMAT, GROUP = 4, "bayescoin"
 SEAL = b"bayescoin sha256"  # then that of all the bytes before it. HDF5 reads no further than those
 
 

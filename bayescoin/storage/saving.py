@@ -23,7 +23,7 @@ from bayescoin.problem.base import Heading, Problem
 from bayescoin.problem.from_pymc import LATENT, FromPyMC, Source
 from bayescoin.problem.from_table import FromTable
 from bayescoin.problem.hooks import Arrays, Declaration
-from bayescoin.problem.parameters import Parameter
+from bayescoin.problem.parameters import Block, Parameter
 from bayescoin.problem.posing import posed
 from bayescoin.problem.priors import Prior
 from bayescoin.sample.nuts import Settings
@@ -40,6 +40,7 @@ MISMATCH = (
 )
 SAME_DENSITY = 1e-6  # relative; another machine rounds otherwise
 OF_THE_PROBLEM = "table", "weights", "rows_", "anchor_"  # how its arrays' names begin
+OF_THE_DRAWS = "retried", "sampler", "angles", "multimodal"
 ABOUT, TABLES = ("log_density", "status", "reason"), ("values", "se", "cov")  # of an estimate
 
 
@@ -59,13 +60,33 @@ def save(path: str | os.PathLike, fit: Result, idata: Any, kept: Stored | None) 
         record[name] = {part: getattr(x, part) for part in ABOUT} | {"cov": list(x.cov.index)}
         arrays |= {f"{name}_{part}": getattr(x, part).to_numpy() for part in TABLES}
     if drawn := fit.posterior:
-        record |= {"retried": drawn.retried, "sampler": drawn.sampler, "angles": drawn.angles}
+        record |= {name: getattr(drawn, name) for name in OF_THE_DRAWS}
         arrays |= {"draws": drawn.values, "inputs": drawn.inputs, "diagnostics": drawn.diagnostics}
     if kept := _stored(own) if isinstance(own := fit.maxima.at_hand, FromTable) else kept:
         record["problem"], arrays = kept.record, arrays | kept.arrays
+    record["derived"] = _definitions(own) if own else fit.definitions
     if isinstance(own, FromPyMC):
         record["log_likelihood"] = _log_likelihood(fit, own)
     netcdf.write(path, idata, record, arrays)
+
+
+def _definitions(problem: Problem) -> list[Record]:
+    """Text as text; of a function, only the labels of its results."""
+    blocks, found = {x.block.name: x.block for x in problem.derived}, list[Record]()
+    for name, x in problem.asked.items():
+        coords = {dim: list(map(str, labels)) for dim, labels in blocks[name].coords.items()}
+        found.append(
+            {"name": name} | ({"text": x} if isinstance(x, str | None) else {"coords": coords})
+        )
+    return found
+
+
+def as_derived(problem: Problem, fit: Result) -> Problem:
+    """The problem with the derived labels that were saved."""
+    problem.saved_labels, saved = set(fit.labels), fit.definitions
+    return problem.deriving(
+        {x["name"]: Block(x["name"], x["coords"]) if "coords" in x else x["text"] for x in saved}
+    )
 
 
 def _log_likelihood(fit: Result, problem: FromPyMC) -> float:
@@ -77,14 +98,14 @@ def _log_likelihood(fit: Result, problem: FromPyMC) -> float:
 def result_of(record: Record, arrays: Arrays, idata: Any) -> Result:
     """Without its problem."""
     heading = Heading(**record["heading"])
-    heading = replace(heading, priors=[(name, text) for name, text in heading.priors])
+    priors, texts = ([(name, text) for name, text in x] for x in (heading.priors, heading.derived))
+    heading = replace(heading, priors=priors, derived=texts)
     posterior, findings = None, [Finding(*x) for x in record["findings"]]
     if idata is not None:
         stats = {name: x.to_numpy() for name, x in idata["sample_stats"].data_vars.items()}
         drawn = arrays["draws"], arrays["inputs"], stats, arrays["diagnostics"]
-        posterior = Posterior(
-            *drawn, **{k: record[k] for k in ("retried", "sampler", "angles") if k in record}
-        )
+        record.setdefault("multimodal", any(x.code == "several_optima" for x in findings))
+        posterior = Posterior(*drawn, **{k: record[k] for k in OF_THE_DRAWS if k in record})
     maxima = Maxima(None, {}, posterior.seen if posterior else ())
     settings = Settings(**record["settings"])
 
@@ -95,7 +116,8 @@ def result_of(record: Record, arrays: Arrays, idata: Any) -> Result:
         return Estimate(*tables, log_density, status, reason, maxima, prior)
 
     mle, mode = estimate("mle", 0.0), estimate("map", 1.0)
-    return Result(heading, mle, mode, findings, settings, posterior, maxima, record["versions"])
+    saved = record["versions"], record.get("derived", [])
+    return Result(heading, mle, mode, findings, settings, posterior, maxima, *saved)
 
 
 def _prior_record(prior: Prior) -> Record:
@@ -187,9 +209,7 @@ def posed_again(fit: Result, model: Declaration, data: Any) -> Problem:
     if isinstance(model, Source):
         model = copy.copy(model)
         model.latents = [name for name, text in fit.heading.priors if text.endswith(LATENT)]
-    problem = posed(model, data)
-    problem.derived = [x for x in problem.derived if x.labels[0] in fit.labels]
-    return problem
+    return posed(model, data)
 
 
 def require_match(fit: Result, record: Record, idata: Any) -> None:

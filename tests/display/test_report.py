@@ -11,7 +11,7 @@ import pytest
 from helpers import coin, regression_data
 
 import bayescoin as bc
-from bayescoin.display.text import number
+from bayescoin.display.numbers import number
 
 NASTY = "<script>alert(1)</script> $x^$ \x1b[31m 日本"
 

@@ -16,7 +16,7 @@ from bayescoin.optimise.local import optimise
 from bayescoin.optimise.maximum import judge
 from bayescoin.optimise.newton import climb, direction
 from bayescoin.optimise.peak import ESCAPED, KINK, WALL
-from bayescoin.optimise.profile import crossing, intervals, profile_at
+from bayescoin.optimise.profile import crossing, interval, profile_at
 from bayescoin.optimise.search import best_of, feasible
 from bayescoin.problem.posing import posed
 
@@ -188,7 +188,7 @@ def test_a_prior_s_spike_beats_a_smooth_peak():
 def test_a_profile_lets_the_other_parameter_follow():
     found = answer(lambda x, y: -np.cosh(x) - (y - x**3) ** 2)
     assert profile_at(found, 0, np.array([1.0, -2])) == digits(np.cosh([1, 2]) - 1)
-    assert intervals(found, 0.95)[0] == digits(
+    assert interval(found.peak, 0, found.values[0], 1.959964) == digits(
         np.arccosh(1 + 1.959964**2 / 2) * np.array([-1, 1]), 6
     )
     assert crossing(lambda x: 1 - np.exp(x), 2.0, 0.0, -1.0, 1e6) == -INF

@@ -1,0 +1,55 @@
+"""Draws of the expected response at several levels, compared with a baseline and with the best."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayescoin.data.encoding import labels
+from bayescoin.errors import InputError, check_known, unknown
+
+SIGNS = {"high": 1.0, "low": -1.0}
+
+
+def place_of(level: Any, levels: Sequence[Any]) -> int:
+    """Its place among the levels, where 1, 1.0 and "1" are the same."""
+    spelled = [str(x) for x in levels]
+    for text in (str(level), str(labels(pd.Series([level])).iloc[0])):
+        if text in spelled:
+            return spelled.index(text)
+    raise unknown("level", level, levels)
+
+
+def with_baseline(levels: Any, baseline: Any) -> tuple[list[Any], int]:
+    """The levels with the baseline among them, and its place. By default it is the first."""
+    if not pd.api.types.is_list_like(levels) or not all(
+        map(pd.api.types.is_scalar, levels := list(levels))
+    ):
+        raise InputError(f"levels takes a list of single values, not {levels!r:.40}.")
+    if len(set(levels)) < len(levels):
+        raise InputError(f"levels names a level twice: {levels!r:.80}.")
+    if not (baseline is None or baseline in levels):
+        levels = [baseline, *levels]
+    if len(levels) < 2:
+        raise InputError(f"A contrast needs two levels or more, and there is only {levels!r:.40}.")
+    return levels, 0 if baseline is None else levels.index(baseline)
+
+
+@np.errstate(all="ignore")
+def compared(draws: np.ndarray, baseline: int, best: str, prob: float) -> dict[str, np.ndarray]:
+    """The posterior's columns of a contrast, from draws whose last axis is the levels."""
+    check_known("choice of best", [best], SIGNS)
+    base, ends = draws[..., [baseline]], [(1 - prob) / 2, (1 + prob) / 2]
+    gaps, merits = draws - base, SIGNS[best] * draws
+    shortfalls = merits.max(axis=-1, keepdims=True) - merits
+    winners = shortfalls == 0
+    columns = {"expected": draws.mean(axis=0), "mean": gaps.mean(axis=0)}
+    columns |= zip(["lower", "upper"], np.quantile(gaps, ends, axis=0), strict=True)
+    lifts = np.quantile(draws / base - 1, [0.5, *ends], axis=0)
+    columns |= zip(["lift", "lift_lower", "lift_upper"], lifts, strict=True)
+    return columns | {
+        "prob_better": (SIGNS[best] * gaps > 0).mean(axis=0),
+        "prob_best": (winners / winners.sum(axis=-1, keepdims=True)).mean(axis=0),  # ties share
+        "expected_loss": shortfalls.mean(axis=0),
+    }

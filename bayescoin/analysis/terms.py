@@ -1,0 +1,51 @@
+"""The test of a whole term: whether the model fits worse without it."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, fdtrc
+
+from bayescoin.analysis.arms import Arms
+from bayescoin.analysis.result import Result
+from bayescoin.data.rows import Rows
+from bayescoin.errors import InputError, listed
+from bayescoin.optimise.profile import fall_at_zero
+from bayescoin.optimise.tolerances import SINGULAR
+from bayescoin.problem.from_table import FromTable
+
+
+def test(fit: Result, term: str) -> pd.Series:
+    problem, mle = fit.problem, fit.maxima[0.0]
+    arms = Arms.of(problem)
+    if arms and not problem.integrated and term in (arms.name, arms.block.name):
+        return pd.Series(arms.test(arms.data()), name=arms.name, dtype=float)
+    formula = getattr(problem.model.reader, "formula", None)
+    if (
+        not (isinstance(problem, FromTable) and formula)
+        or term in fit.labels[problem.rows["X"].shape[1] :]
+    ):
+        raise InputError(
+            f"Give the value to test {term!r} against, as in test({term!r}, 0). With none, test"
+            " takes a term of a formula, or the groups of a coin or a mean."
+        )
+    columns, terms = formula.columns_within(str(term), problem.encoding)
+    if not mle.peak or mle.peak.unbounded:
+        raise InputError(f"A term's test needs the likelihood's maximum. {mle.reason}")
+    whole = _rank(problem.rows, np.ones_like(columns))
+    if not (df := whole - _rank(problem.rows, ~columns)):
+        raise InputError(f"{listed(terms)} adds nothing that the other terms do not hold already.")
+    ratio = 2 * max(fall_at_zero(mle.peak, np.flatnonzero(columns)), 0.0)
+    found = {"statistic": ratio, "df": df, "p_value": chdtrc(df, ratio)}
+    if problem.model.exact_test == "t" and "sigma" in problem.priors:
+        rest = (rows := round(problem.rows.count)) - whole
+        f = (
+            np.expm1(ratio / rows) * rest / df
+        )  # the ratio is n times the log of that of the squares
+        found |= {"statistic": f, "p_value": fdtrc(df, rest, f), "df_resid": rest}
+    return pd.Series(found, name=" + ".join(terms), dtype=float)
+
+
+def _rank(rows: Rows, columns: np.ndarray) -> int:
+    design = rows["X"][:, columns] * np.sqrt(np.abs(rows.weights))[:, None]
+    sizes = np.linalg.norm(design, axis=0)
+    design = design[:, sizes > 0] / sizes[sizes > 0]
+    return int(np.linalg.matrix_rank(design, rtol=1 / SINGULAR)) if design.size else 0
