@@ -77,14 +77,31 @@ class Averages:
             return self.known[name][place_of(value, self.known[name])]
         if tables.is_dates(self.problem.original()[name]) and isinstance(value, str):
             value = pd.to_datetime(value, errors="coerce") if re.match(r"\d{4}-", value) else value
-        tables.numbers(pd.Series([value], pd.Index(["given"], name="as"), name=name), "")
-        return value
+        (number,) = tables.numbers(
+            pd.Series([value], pd.Index(["given"], name="as"), name=name), ""
+        )
+        return number if isinstance(value, str) else value
 
     def _levels(self, levels: Any, baseline: Any) -> tuple[list[Any], int]:
         def own(level: Any) -> Any:
             numeric = self.column not in self.known
             return level if numeric and _is_shift(level) else self._value(self.column, level)
 
+        if (
+            levels is None
+            and self.column not in self.known
+            and not (baseline is None or _is_shift(baseline))
+        ):
+            levels = (
+                labels(self.problem.original()[self.column])
+                .drop_duplicates()
+                .sort_values()
+                .tolist()
+            )
+            if len(levels) > 2:
+                raise InputError(
+                    f"Give the levels= of {self.column!r} to compare with {baseline!r}."
+                )
         levels = self.known.get(self.column, ["+0", "+1"]) if levels is None else levels
         levels = list(map(own, levels)) if pd.api.types.is_list_like(levels) else levels
         return with_baseline(levels, None if baseline is None else own(baseline))

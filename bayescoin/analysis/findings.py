@@ -45,6 +45,8 @@ def of_the_table(fit: Solution, brief: bool = False) -> list[Finding]:
         if shown := fit.problem.heading.order:  # name nothing that is not printed
             hidden = np.setdiff1d(np.arange(len(fit.problem.labels)), shown)
             table["prior_pull"][hidden] = table["map_gap"][hidden] = 0.0
+        own = len(fit.problem.own_labels)
+        table["prior_pull"][own:][table["sd"][own:] == 0] = 0.0  # a quantity that never varies
         found += on_priors.pulls(fit, table)
         found += [] if fit.posterior.multimodal else on_shape.gaps(fit, table)
         found += on_shape.heavy_tails(fit, table)

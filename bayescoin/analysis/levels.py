@@ -32,7 +32,7 @@ def with_baseline(levels: Any, baseline: Any) -> tuple[list[Any], int]:
     if not (baseline is None or baseline in levels):
         levels = [baseline, *levels]
     if len(levels) < 2:
-        raise InputError(f"A contrast needs two levels or more, and there is only {levels!r:.40}.")
+        raise InputError(f"A contrast needs two levels or more, not {len(levels)}.")
     return levels, 0 if baseline is None else levels.index(baseline)
 
 

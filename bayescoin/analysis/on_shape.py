@@ -83,7 +83,9 @@ def gaps(fit: Solution, table: dict[str, np.ndarray]) -> Iterator[Finding]:
         mode, mean = table["map"][i], table["mean"][i]
         pearson = 3 * table["median"][i] - 2 * mean  # his rule for the mode of a skewed density
         why = "the joint mode is not where this parameter's own posterior peaks"
-        if np.isnan(fit.mode.se[i]):
+        if fit.mode.status == "unbounded":
+            why = "the density has no maximum, and the MAP is its limit"
+        elif np.isnan(fit.mode.se[i]):
             why = "the MAP is on a boundary or kink, and the posterior spreads away from it"
         elif labels[i] in fit.problem.latent_labels:
             why = (

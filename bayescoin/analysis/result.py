@@ -149,7 +149,18 @@ class Result:
         return self.map.values.index
 
     def place(self, parameter: str) -> int:
-        check_known("parameter", [parameter], self.labels)
+        name, problem = str(parameter).partition("[")[0], self.maxima.at_hand
+        if (
+            problem
+            and name in problem.deterministics
+            and name not in {x.block.name for x in problem.derived}
+        ):
+            raise InputError(
+                f"The Deterministic {name!r} is no label yet. Add it: derive({name!r})."
+            )
+        check_known(
+            "parameter", [parameter if isinstance(parameter, str) else repr(parameter)], self.labels
+        )
         return self.labels.get_loc(parameter)
 
     def places(self, parameters: Any) -> list[int]:

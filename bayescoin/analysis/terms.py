@@ -15,17 +15,22 @@ from bayescoin.problem.from_table import FromTable
 
 def test(fit: Result, term: str) -> pd.Series:
     problem, mle = fit.problem, fit.maxima[0.0]
+    if not isinstance(term, str):
+        raise InputError(f"test takes the name of one parameter or term, not {term!r:.40}.")
     arms = Arms.of(problem)
     if arms and not problem.integrated and term in (arms.name, arms.block.name):
-        return pd.Series(arms.test(arms.data()), name=arms.name, dtype=float)
+        if np.isnan((found := arms.test(arms.data()))["p_value"]):
+            raise InputError("This test needs two groups or more, each with values that differ.")
+        return pd.Series(found, name=arms.name, dtype=float)
     formula = getattr(problem.model.reader, "formula", None)
     if (
         not (isinstance(problem, FromTable) and formula)
         or term in fit.labels[problem.rows["X"].shape[1] :]
     ):
         raise InputError(
-            f"Give the value to test {term!r} against, as in test({term!r}, 0). With none, test"
-            " takes a term of a formula, or the groups of a coin or a mean."
+            f"With no null, test takes a term of a formula, or the groups of a coin or a mean, and"
+            f" {term!r} is neither. Give the value to test a parameter against, as in"
+            f" test({fit.labels[0]!r}, 0)."
         )
     columns, terms = formula.columns_within(str(term), problem.encoding)
     if not mle.peak or mle.peak.unbounded:

@@ -53,7 +53,7 @@ class Evaluator:
         except Exception as error:  # formulaic's transforms check their own options
             cause = str(error).partition("\n")[0]
             if "extend beyond" in cause:
-                cause = "a spline covers only the range that it was fitted on. Refit on all rows."
+                cause = "a spline covers only the range that it was fitted on."
             raise InputError(f"{factor.text} cannot be applied to these rows: {cause}") from None
 
     def _factor(self, factor: Factor) -> Any:

@@ -174,11 +174,11 @@ class Formula:
     def columns_within(self, term: str, encoding: Encoding) -> tuple[np.ndarray, list[str]]:
         """The design's columns of a term and of every interaction that holds it; and those terms.
 
-        A column's name stands for whatever is computed from it, unless it is a term itself.
+        A column's name stands for whatever is computed from it.
         """
         layout, known = self.layout(encoding), {_bare(x.text): {x} for x in self.factors}
         for name in self.predictors:
-            known.setdefault(_bare(name), {x for x in self.factors if name in x.columns})
+            known[_bare(name)] = {x for x in self.factors if name in x.columns}
         wanted = [
             known.get(_bare(x), set())
             for x in ([term] if _bare(term) in known else term.split(":"))

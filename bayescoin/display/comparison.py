@@ -47,9 +47,12 @@ class Lead:
         return self._amount(value, row) + "%" * (self.rates and not math.isnan(value))
 
     def _seen(self, row: pd.Series) -> str:
-        count = f"{row['count']:,.0f}"
-        hits = row["count"] and row["observed"] * row["count"]
-        return f"{hits:,.0f} of {count}" if self.rates else f"n = {count}"
+        if not row["count"]:
+            return "no data"
+        seen = f"{row['observed'] * row['count']:,.0f} of {row['count']:,.0f}"
+        if self.pooled:
+            return f"raw {seen if self.rates else self._level(row['observed'], row)}"
+        return seen if self.rates else f"n = {row['count']:,.0f}"
 
     def _risk(self, row: pd.Series) -> str:
         least = 10.0 ** math.floor(math.log10(self.unit * (row["high"] - row["low"]) or 1) - 3)
@@ -68,7 +71,9 @@ class Lead:
         name, odds = self._name(self.leader), self.table["prob_best"].max()
         if odds < PROBABLE or self._by_the_prior:
             return f"No clear winner: the data do not show which has {most}."
-        sure = "clearly" if odds >= CLEAR else "probably"
+        rival = self.ranked[1] if self.leader == self.baseline else self.leader
+        disputed = self.table.loc[rival, "p_value"] >= SIGNIFICANT  # as where an arm is tiny
+        sure = "clearly" if odds >= CLEAR and not disputed else "probably"
         return f"{name[0].upper()}{name[1:]} {sure} has {most}."
 
     @property
@@ -81,7 +86,7 @@ class Lead:
             self._name(self.baseline),
             " percentage points" * self.rates,
         )
-        which, pooled = ("expected", "pooled ") if self.pooled else ("observed", "")
+        which, pooled = ("expected", " after pooling") if self.pooled else ("observed", "")
         ours, theirs = (f"{self._level(x[which], x)} ({self._seen(x)})" for x in (row, base))
         gap, low, high = (self._amount(row[k], row, True) for k in ("mean", "lower", "upper"))
         gap = f"The estimated difference is {gap}{points} (95% interval {low} to {high})"
@@ -97,7 +102,7 @@ class Lead:
         )
         leader, second = map(self._name, self.ranked[:2])
         found = [
-            f"The {pooled}{self.noun} is {ours} for {name}, against {theirs} for {other}.",
+            f"The {self.noun}{pooled} is {ours} for {name}, against {theirs} for {other}.",
             f"{gap}{lift}.",
             f"Taking {self.best}er as better, the chance of being best is {odds[0]} for {leader}"
             f" and {odds[1]} for {second}.",
@@ -125,7 +130,9 @@ class Lead:
                 " high that rate could be. Its estimate, and any lift, lean on the prior."
             )
         if self._by_the_prior and table["prob_best"].max() >= PROBABLE:
-            found.append(f"The prior puts {self._name(self.leader)} first, and its data do not.")
+            found.append(
+                f"The data of {self._name(self.leader)} are not the best: its lead is the prior's."
+            )
         return found
 
     @property

@@ -37,6 +37,7 @@ def linearised(
     for rows in latents:
         ahead, back = np.split(function(rows), 2)
         se = np.hypot(se, np.linalg.norm(ahead - back, axis=0) / (2 * tol.STEP))
+    se = np.where(se * peak.step > 4 * np.spacing(np.abs(values)), se, 0.0)  # else it is rounding
     slack = tol.MARGIN * tol.ON_RIDGE * np.nan_to_num(se)
     on_ridge = ~(np.abs(ridges - values) <= slack + tol.SAME * np.abs(values)).all(axis=0)
     if (unsure := np.isnan(maximum.se)).any():

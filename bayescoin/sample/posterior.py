@@ -16,6 +16,7 @@ from bayescoin.startup import array_stats
 DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
 MOST_R_HAT, LEAST_ESS_PER_CHAIN = 1.01, 100  # as Vehtari and others (2021) advise
 FEWEST_IN_MODE = 10  # with fewer draws than this, chance decides what a mode adds to the mean
+ROUNDING = 16  # ulps, within which draws are all one number
 PROB = 0.95  # of the default interval; ArviZ takes the tail ESS at it and at one less it
 
 
@@ -87,6 +88,9 @@ class Posterior:
     def joined(self, more: np.ndarray) -> "Posterior":
         """With further labels, from their value in each row of `flat`."""
         more = more.reshape(*self.values.shape[:2], -1)
+        with np.errstate(invalid="ignore"):  # as the sum of a simplex is 1 but for rounding
+            constant = np.ptp(more, axis=(0, 1)) < ROUNDING * np.spacing(np.abs(more[0, 0]))
+        more = np.where(constant, np.median(more[0], axis=0), more) if constant.any() else more
         diagnostics = np.vstack([self.diagnostics, diagnose(more)])
         return replace(self, values=np.dstack([self.values, more]), diagnostics=diagnostics)
 

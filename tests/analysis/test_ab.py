@@ -91,7 +91,8 @@ def test_the_classical_tests_are_the_usual_ones():
         ([120, 122, 118], [2400] * 3, ["No clear winner", "lift over A", "all 3 are alike"]),
         ([0, 7], [200, 210], ["Fisher's exact test", "no successes for A"]),
         ([0, 0], [50, 50], ["No clear winner", "no successes for A and B"]),
-        ([0, 50], [3, 100_000], ["No clear winner", "The prior puts A first"]),
+        ([0, 50], [3, 100_000], ["No clear winner", "its lead is the prior's"]),
+        ([1, 300], [2, 10_000], ["A probably has"]),
         ([9, 9], [9, 9], ["No clear winner", "(9 of 9)"]),
         ([3, 30], [10**9] * 2, ["B clearly", "(30 of 1,000,000,000)"]),
     ],
@@ -121,7 +122,7 @@ def test_pooled_groups_are_contrasted_with_their_shrunk_estimates():
     table, same = fit.contrast(levels=[3, 0], baseline=0), fit.derive(gap="theta[3] - theta[0]")
     shared = ["mle", "mle_se", "map", "mean", "lower", "upper"]
     assert list(table.loc[3, shared]) == digits(list(same.compare().loc["gap", shared]))
-    assert "The pooled mean is" in words(fit) and table.loc[3, "mle"] == digits(4.8, 6)
+    assert "The mean after pooling is" in words(fit) and table.loc[3, "mle"] == digits(4.8, 6)
 
 
 def test_many_arms_stay_short():

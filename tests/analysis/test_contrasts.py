@@ -46,7 +46,7 @@ def test_errors_match_get_margeff(seed):
     theirs = [smf.logit, smf.poisson][seed % 2](formula, data).fit(disp=0, tol=1e-12)
     fit = [bc.LogisticRegression, bc.PoissonRegression][seed % 2](formula).fit(data, seed=1)
     effects, slopes = theirs.get_margeff(dummy=True), theirs.get_margeff()
-    row = fit.contrast("b", levels=[0, 1]).loc[1]
+    row = fit.contrast("b", baseline="0").loc[1]
     assert [row.mle, row.mle_se] == digits([effects.margeff[1], effects.margeff_se[1]], 6)
     row = fit.contrast("x", levels=["-0.0005", "+0.0005"]).loc["+0.0005"] * 1000
     assert [row.mle, row.mle_se] == digits([slopes.margeff[0], slopes.margeff_se[0]], 5)
@@ -187,6 +187,7 @@ def test_other_models_point_to_derive():
         ("C(trials % 4) + x", "trials", "x"),
         ("C(g) + x", "C(g)", "x"),
         ("g + x + I(x**2)", "I(x**2)", "g + x"),
+        ("g + x + I(x**2)", "x", "g"),
         ("g + x + I(2 * x)", "g", "x"),
         ("g + I(1.0 * (g == 'b')) + x", "g", "I(1.0 * (g == 'b')) + x"),
         ("g + x", "g[T.c]", "I(1.0 * (g == 'b')) + x"),
@@ -210,7 +211,8 @@ def test_a_term_is_tested_under_separation_and_refused_where_it_cannot_be(fit, t
     for tested, term, message in (
         (fit, "gg", "Unknown term 'gg'"),
         (fit, "z:g", "Unknown term"),
-        (twice, "x", "adds nothing"),
+        (twice, "I(2 * x)", "adds nothing"),
+        (twice, ["x"], "one parameter or term"),
         (twice, "sigma", "Give the value"),
         (bc.Coin().fit("HT", seed=1), "theta", "Give the value"),
     ):

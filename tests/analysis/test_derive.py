@@ -244,6 +244,8 @@ def test_deterministics_are_labels_unless_they_have_an_entry_for_each_row(tmp_pa
     assert list(fit.compare().index) == list(model.find_MLE(DECAY).values.index) == labels
     limits = fit.mle.interval()
     assert list(limits.loc["half_life"]) == digits(list(np.log(2) / limits.loc["lambda"])[::-1], 6)
+    with pytest.raises(bc.InputError, match=r"derive\('mean'\)"):
+        fit.prob("mean[1]", above=0)
     more = fit.derive("mean", "half_life", life="1 / lambda")
     assert list(more.compare().index[5:]) == [*(f"mean[{k}]" for k in range(5)), "life"]
     assert list(more.mle.values[5:10]) == digits(list(fit.predict()["mle"]))
@@ -344,3 +346,9 @@ def test_a_quantity_that_is_not_always_finite_says_so(line, quantity, tmp_path):
 def test_a_ratio_s_wild_mean_is_pointed_out(line):
     assert "heavy_tails" in codes(line.derive(q="x / g[T.c]"))
     assert "heavy_tails" not in codes(line.derive(q="z / x", rare="x > 1.05"))
+
+
+def test_a_sum_of_shares_is_one(tmp_path):
+    fit = bc.Dice().fit("aabbbc", seed=1).derive(total=lambda p: p["p"].sum())
+    assert list(fit.compare().loc["total", ["mle", "mle_se", "sd"]]) == digits([1, np.nan, 0])
+    fit.report(tmp_path / "fit.html")
