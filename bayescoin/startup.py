@@ -17,6 +17,7 @@ MODELS = {
     "PoissonRegression": "models.poisson_regression",
     "PooledCoins": "models.pooled_coins",
     "PooledMeans": "models.pooled_means",
+    "Regression": "models.regression",
     "Univariate": "models.univariate",
 }
 HOMES = MODELS | {

@@ -1,52 +1,163 @@
-"""What the regressions share: a formula, and priors that are scaled to its design."""
+"""A regression of any family: the linear predictor, and how a row is weighted or censored."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from bayescoin.models import default_priors
+from bayescoin.models.families import FAMILIES
+from bayescoin.models.links import LOG_ODDS
 
 from bayescoin.data import tables
-from bayescoin.data.designs import Design
+from bayescoin.data.designs import NO_EXPOSURE, Design
 from bayescoin.data.formulas import Formula, has_dot
-from bayescoin.data.rows import residual_spreads
-from bayescoin.errors import InputError
-from bayescoin.model import Encoding, Model, Parameter, Rows
-from bayescoin.problem.closed_forms import log_concave
-from bayescoin.problem.parameters import unit
-
-MOST_ORDERS = 105  # of magnitude in a coefficient, whose square must stay within floating point
+from bayescoin.data.responses import REAL
+from bayescoin.data.rows import distinct, triangular
+from bayescoin.errors import InputError, check_known, listed, unknown
+from bayescoin.model import Arrays, AskPrior, Encoding, Exact, Model, Parameter, Priors, Rows
+from bayescoin.problem.closed_forms import gaussian, log_concave, normal_model
+from bayescoin.problem.parameters import known_scale
 
 
 class Regression(Model):
-    reader: Design
-    unimodal = staticmethod(log_concave)
-    extra_starts = 0
+    """The terms of a formula, and the family's other parameters.
 
-    def coefficients(
-        self, rows: Rows, encoding: Encoding, intercept: str, width: float, start: np.ndarray
-    ) -> Parameter:
-        """`beta`, with priors under which each term moves the linear predictor by about `width`."""
-        names, terms, tiers = self.reader.formula.layout(encoding)
-        spreads, anchor = residual_spreads(rows, tiers)
-        # A column with nothing left of it borrows from the other columns of its term.
-        for j in np.flatnonzero(spreads == 0):
-            alike = spreads[(terms == terms[j]) & (tiers == tiers[j])].max()
-            spreads[j] = unit(alike, np.sqrt(rows.weights @ rows["X"][:, j] ** 2 / rows.count))
-        for j in np.flatnonzero(np.abs(np.log10(width / spreads)) > MOST_ORDERS):
-            raise InputError(
-                f"The units of {names[j]} and of the response differ by more than the limit of"
-                f" 1e{MOST_ORDERS}. Change one of them."
+    A list of formulas lets one of those vary too, as in `["y ~ x", "sigma ~ g"]`.
+    """
+
+    reader: Design
+    only: str | None = None  # the one family of a subclass
+
+    def declare(self, prior: AskPrior, data: Arrays) -> None:
+        def predictor(prefix: str, beta: Any) -> Any:
+            eta, offset = data[f"{prefix}X"] @ beta, data.get(f"{prefix}offset")
+            return eta if offset is None else eta + offset
+
+        given = {name: data[name] for name in ("trials", "scores", "sigma") if name in data}
+        if "scores" in data:  # the cutpoints take the intercept's place
+            slopes = [prior("beta")] if self.reader.formula.factors else []
+            eta, given["cutpoint"] = (
+                predictor("", pt.concatenate([[0.0], *slopes])),
+                prior("cutpoint"),
             )
-        priors = [f"Normal(0, {width / spread})" for spread in spreads]
-        priors[0] = intercept if self.reader.formula.intercept else priors[0]
-        layout = {"coords": {"term": names}, "kind": "terms", "tiers": tiers, "anchor": anchor}
-        return Parameter("beta", priors, start, scaled=True, **layout)  # type: ignore[arg-type]
+        else:
+            eta = predictor("", prior("beta"))
+        for name in self.family.others:
+            if name in self.reader.others:
+                inverse = pt.sigmoid if name == "psi" else pt.exp
+                given[name] = inverse(predictor(f"{name}_", prior(f"{name}_beta")))
+            elif name not in given:
+                given[name] = prior(name)
+        family = FAMILIES["normal"] if "logged" in data else self.family
+        y, rv = data["y"], family.distribution(LOG_ODDS.get(self.link, lambda x: x)(eta), **given)
+        if (side := data.get("censored")) is not None:
+            rv = pm.Censored.dist(
+                rv, pt.switch(side < 0, y, -np.inf), pt.switch(side > 0, y, np.inf)
+            )
+        pm.modelcontext(None).register_rv(rv, "y", observed=y)
+
+    def parameters(self, rows: Rows, encoding: Encoding) -> list[Parameter]:
+        return default_priors.parameters(
+            self.family, self.reader, rows, encoding, self.sigma, self.gaussian
+        )
+
+    def __init__(
+        self,
+        formula: str | Sequence[str],
+        *,
+        family: str | None = None,
+        link: str | None = None,
+        trials: str | None = None,
+        exposure: str | None = None,
+        weights: str | None = None,
+        censored: str | None = None,
+        sigma: float | None = None,
+        priors: Priors = None,
+    ) -> None:
+        """`family` is "normal" by default. A number for `sigma` says that it is known."""
+        super().__init__(priors=priors)
+        name = str(family or self.only or "normal").lower().replace("-", "_").replace(" ", "_")
+        if name not in FAMILIES:
+            raise unknown("family", family, FAMILIES)
+        if self.only not in (None, name):
+            raise InputError(
+                f"{type(self).__name__} is of the family {self.only!r}. Use Regression."
+            )
+        self.family, self.sigma = FAMILIES[name], known_scale(sigma)
+        self.link = self.family.link if link is None else link
+        check_known(
+            f"link of the family {name}",
+            [self.link],
+            LOG_ODDS if name == "binomial" else [self.family.link],
+        )
+        columns = {"trials": trials, "exposure": exposure, "censored": censored}
+        for option in (k for k, x in (columns | {"sigma": sigma}).items() if x is not None):
+            if name not in (
+                takers := [
+                    k for k, x in FAMILIES.items() if option in (*x.options.split(), *x.others)
+                ]
+            ):
+                raise InputError(
+                    f"The family {name!r} takes no {option}=. {listed(takers, 13)} do."
+                )
+        free = [x for x in self.family.others if not (x == "sigma" and sigma)]
+        self.reader = Design(formula, self.family.response, free, columns | {"weights": weights})
+        plain = not (censored or self.reader.others)
+        self.gaussian = plain and name in ("normal", "lognormal")  # so that least squares solves it
+        self.concave = plain and not self.family.others
+        self.linear, self.exact_test = (
+            self.family.response is REAL and not self.reader.others,
+            "t" if self.gaussian else None,
+        )
+        self.extra_starts = self.family.extra_starts or int(bool(self.reader.others))
+
+    def constants(self) -> Arrays:
+        return {"sigma": np.array(self.sigma)} if self.sigma else {}
+
+    def compress(self, rows: Rows) -> Rows:
+        if self.gaussian:
+            return self._triangular(rows)
+        if self.reader.per:
+            rows = rows.informative(
+                rows["trials"] > 0
+                if self.reader.trials
+                else rows["offset"] > np.log(NO_EXPOSURE) / 2
+            )
+        return distinct(rows)
+
+    def _triangular(self, rows: Rows) -> Rows:
+        """A lognormal's rows become those of the normal model of its log, and are marked so."""
+        y, logs = rows["y"], self.family.linearised is np.log
+        if logs and "logged" not in rows.arrays:
+            rows = replace(rows, constant=rows.constant - rows.weights @ (y := np.log(y)))
+        rows = replace(rows, arrays={"X": rows["X"], "y": y - rows.arrays.get("offset", 0.0)})
+        rows = triangular(rows, self.reader.formula.intercept)
+        return (
+            replace(rows, arrays=rows.arrays | {"logged": np.ones(len(rows.weights))})
+            if logs
+            else rows
+        )
+
+    def unimodal(self, rows: Rows, parameters: Sequence[Parameter]) -> bool:
+        return (
+            normal_model(rows, parameters)
+            if self.gaussian
+            else self.concave and log_concave(rows, parameters)
+        )
+
+    def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
+        return gaussian(rows, priors, mode) if self.gaussian else None
 
     def settled(self, data: Any) -> Self:
         """The model with the `.` of its formula spelled out."""
         if not has_dot(self.reader.text):
             return self
         available = (data if tables.is_lazy(data) else tables.as_frame(data)).columns
-        text = Formula(self.reader.text, [x for x in available if x not in self.reader.per]).text
-        model = type(self)(**self.arguments | {"formula": text})  # type: ignore[arg-type]
+        text = Formula(self.reader.text, [x for x in available if x not in self.reader.beside]).text
+        formulas = [text, *self.arguments["formula"][1:]] if self.reader.others else text
+        model = type(self)(**self.arguments | {"formula": formulas})  # type: ignore[arg-type]
         model.priors = self.priors
         return model

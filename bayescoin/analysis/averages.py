@@ -37,8 +37,8 @@ class Averages:
     ) -> None:
         reader = problem.model.reader
         assert isinstance(reader, Design)
-        self.problem, self.per, predictors = problem, reader.per, reader.formula.predictors
-        self.known = reader.formula.levels_of_columns(problem.original(), problem.encoding)
+        self.problem, self.per, predictors = problem, reader.per, reader.predictor_names
+        self.known = reader.levels_of_columns(problem.original(), problem.encoding)
         if column is None and len(predictors) != 1:
             raise InputError(f"Name the predictor to contrast: {listed(predictors, 40) or 'none'}.")
         self.column = column = predictors[0] if column is None else column
@@ -63,7 +63,8 @@ class Averages:
         table = table.assign(**{name: self._value(name, x) for name, x in at.items()})
         kept = [x for name, x in table.items() if name != column or shifted]
         alike = table.groupby([group, *kept], sort=False, observed=True).ngroup().to_numpy()
-        _, first, self.counts = np.unique(alike, return_index=True, return_counts=True)
+        first = np.unique(alike, return_index=True)[1]
+        self.counts = np.bincount(alike, reader.qualifiers(problem.original()).get("weights"))
         self.table, self.group, self.groups = table.iloc[first], group[first], len(keys)
         self.linear = problem.model.linear
         self._model = problem.on(self._arrays(self.table.iloc[:1]))

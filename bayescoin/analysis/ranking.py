@@ -75,7 +75,8 @@ def _require_same_data(trees: Mapping[str, Any], order: Mapping[str, list[str]])
             sizes = " and ".join(f"{sum(x.size for x in each):,}" for each in (ours, theirs))
             raise InputError(
                 f"{first!r} and {name!r} were fitted to different data ({sizes} responses). Use the"
-                " same response, on the same scale and in the same order, and drop incomplete rows beforehand."
+                " same response, on the same scale and in the same order, and drop incomplete rows"
+                " beforehand."
             )
 
 

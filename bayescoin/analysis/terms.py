@@ -6,7 +6,6 @@ from scipy.special import chdtrc, fdtrc
 
 from bayescoin.analysis.arms import Arms
 from bayescoin.analysis.result import Result
-from bayescoin.data.rows import Rows
 from bayescoin.errors import InputError, listed
 from bayescoin.optimise.profile import fall_at_zero
 from bayescoin.optimise.tolerances import SINGULAR
@@ -22,23 +21,26 @@ def test(fit: Result, term: str) -> pd.Series:
         if np.isnan((found := arms.test(arms.data()))["p_value"]):
             raise InputError("This test needs two groups or more, each with values that differ.")
         return pd.Series(found, name=arms.name, dtype=float)
-    formula = getattr(problem.model.reader, "formula", None)
-    if (
-        not (isinstance(problem, FromTable) and formula)
-        or term in fit.labels[problem.rows["X"].shape[1] :]
-    ):
+    formulas = getattr(problem.model.reader, "formulas", {})
+    bare = {label for x in problem.blocks if x.bare for label in x.labels}
+    if not (isinstance(problem, FromTable) and formulas) or term in set(fit.labels) - bare:
         raise InputError(
             f"With no null, test takes a term of a formula, or the groups of a coin or a mean, and"
             f" {term!r} is neither. Give the value to test a parameter against, as in"
             f" test({fit.labels[0]!r}, 0)."
         )
-    columns, terms = formula.columns_within(str(term), problem.encoding)
+    own = term in formulas[""].predictors
+    prefix = "" if own else max((x for x in formulas if term.startswith(x)), key=len)
+    columns, terms = formulas[prefix].columns_within(term.removeprefix(prefix), problem.encoding)
+    terms, names = [prefix + x for x in terms], formulas[prefix].layout(problem.encoding).names
+    held = [fit.place(prefix + name) for name in np.array(names)[columns].tolist()]
+    design = problem.rows[f"{prefix}X"] * np.sqrt(np.abs(problem.rows.weights))[:, None]
     if not mle.peak or mle.peak.unbounded:
         raise InputError(f"A term's test needs the likelihood's maximum. {mle.reason}")
-    whole = _rank(problem.rows, np.ones_like(columns))
-    if not (df := whole - _rank(problem.rows, ~columns)):
+    whole = _rank(design)
+    if not (df := whole - _rank(design[:, ~columns])):
         raise InputError(f"{listed(terms)} adds nothing that the other terms do not hold already.")
-    ratio = 2 * max(fall_at_zero(mle.peak, np.flatnonzero(columns)), 0.0)
+    ratio = 2 * max(fall_at_zero(mle.peak, np.array(held)), 0.0)
     found = {"statistic": ratio, "df": df, "p_value": chdtrc(df, ratio)}
     if problem.model.exact_test == "t" and "sigma" in problem.priors:
         rest = (rows := round(problem.rows.count)) - whole
@@ -49,8 +51,7 @@ def test(fit: Result, term: str) -> pd.Series:
     return pd.Series(found, name=" + ".join(terms), dtype=float)
 
 
-def _rank(rows: Rows, columns: np.ndarray) -> int:
-    design = rows["X"][:, columns] * np.sqrt(np.abs(rows.weights))[:, None]
+def _rank(design: np.ndarray) -> int:
     sizes = np.linalg.norm(design, axis=0)
     design = design[:, sizes > 0] / sizes[sizes > 0]
     return int(np.linalg.matrix_rank(design, rtol=1 / SINGULAR)) if design.size else 0

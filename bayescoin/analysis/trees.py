@@ -113,6 +113,8 @@ def _prior(problem: Problem, seed: int) -> Arrays:
     draws = forward.from_prior(problem.pymc(), [x.name for x in problem.blocks], PRIOR_DRAWS, seed)
     kept = np.ones(PRIOR_DRAWS, dtype=bool)
     for x in problem.parameters:
+        if x.kind == "ordered" and len({prior.text for prior in x.prior}) == 1:
+            draws[x.name] = np.sort(draws[x.name])  # under one prior, any order is as likely
         values = draws[x.name].reshape(PRIOR_DRAWS, -1)
         kept &= ((values >= x.lower) & (values <= x.upper)).all(axis=1)
         kept &= (np.diff(values) > 0).all(axis=1) if x.kind == "ordered" else True
@@ -125,7 +127,8 @@ def _pointwise(group: str, fit: Result, size: int) -> Arrays:
             f"{group} for {size:,} rows and {len(flat):,} draws passes the limit of "
             f"{MOST_POINTWISE:,} values. Fit with fewer draws, or a sample of the rows."
         )
-    model, out, step = fit.problem.pymc(), {}, max(1, AT_ONCE // max(size, 1))
+    model = fit.problem.pymc() if group == "log_likelihood" else fit.problem.generative()
+    out, step = {}, max(1, AT_ONCE // max(size, 1))
     marked = [model[x.name] for x in fit.problem.roles.data_terms]
     logs = partial(forward.log_densities, variables=[*model.observed_RVs, *marked])
     for at in range(0, len(flat), step):

@@ -91,7 +91,7 @@ def _jobs(
     """
     whole, arrays = np.zeros(cuts[-1] - cuts[0], dtype=bool), Arrays()
     try:
-        if is_piecewise(model):
+        if is_piecewise(model) and not model.reader.weights:
             table = model.read(frame.iloc[cuts[0] : cuts[-1]])
             table = table[whole := ~tables.missing(table)]
             if len(table) and not (encoding := model.encode(table)).state:
@@ -150,6 +150,8 @@ def _solve(model: Declaration, settings: Settings | None, work: Work) -> tuple[B
         ready = isinstance(work, FromTable)  # then a copy, so that its caches go
         problem = replace(work) if isinstance(work, FromTable) else posed(model, work)
         fit = Brief.of(solve(problem, settings, one_of_many=True))
+        if model.reader.weights:
+            fit = fit._replace(rows=problem.heading.rows)
         return fit, 0 if ready else problem.heading.dropped
     except Exception as error:  # a user's own function may raise anything
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
@@ -171,7 +173,8 @@ def _table(
     keys, names = sizes.index[group].to_frame(), pd.Index([k for x in fits for k in x.labels])
     index = pd.MultiIndex.from_arrays([*(keys[k] for k in keys), names[row].rename("parameter")])
     table = pd.DataFrame(stacked(fits)[row], index, COLUMNS)
-    table["n"] = (sizes.to_numpy() - dropped)[group]
+    weighted = np.array([x.rows for x in fits])[which]
+    table["n"] = np.where(weighted, weighted, sizes.to_numpy() - dropped)[group]
     for name in ("mle_status", "map_status", "findings", "error"):
         table[name] = pd.array([getattr(x, name) for x in fits], dtype="str")[which[group]]
     noted = ("rows_dropped, " + table["findings"]).str.removesuffix(", ")

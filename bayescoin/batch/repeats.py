@@ -30,6 +30,7 @@ class Brief(NamedTuple):
     map_status: str = "failed"
     findings: str = ""
     error: str | None = None
+    rows: int = 0  # that its weights add up to, if it has any
 
     @classmethod
     def of(cls, fit: Solution, prob: float = PROB) -> "Brief":

@@ -10,6 +10,7 @@ from bayescoin.charts.chart import Panel, thinned
 from bayescoin.compile import forward, graphs
 from bayescoin.data import tables
 from bayescoin.data.designs import Design
+from bayescoin.data.readers import repeated
 from bayescoin.errors import InputError, listed
 from bayescoin.problem.from_table import FromTable
 
@@ -27,17 +28,18 @@ def fitted_line(fit: Result, chosen: list[int]) -> list[Panel]:
     if not (isinstance(problem, FromTable) and isinstance(reader, Design)):
         raise InputError(NO_LINE)
     formula, table, per = reader.formula, problem.original(), reader.per
-    factors = [x.text for x in formula.factors if x.plain and x.text in problem.encoding.levels]
-    factors += [name for x in formula.factors for name in sorted(x.as_labels)]
-    if not (numeric := [name for name in formula.predictors if name not in factors]):
+    table = repeated(reader, table, problem.some(MOST_HELD)).reset_index(drop=True)
+    predictors, known = reader.predictor_names, reader.levels_of_columns(table, problem.encoding)
+    worded = {name for x in formula.factors for name in x.as_labels}
+    factors = [name for name in predictors if name in known or name in worded]
+    numeric = [name for name in predictors if name not in factors]
+    if not any(name in x.columns for x in formula.factors for name in numeric[:1]):
         raise InputError(NO_LINE)
-    table = table.sample(MOST_HELD, random_state=0) if len(table) > MOST_HELD else table
-    table = table.reset_index(drop=True)
     y = pd.Series(problem.model.response(table, problem.encoding))
     table = table.assign(**{name: tables.numbers(table[name]) for name in numeric + per})
     y, along, found = y / table[per[0]] if per else y, numeric[0], []
     split = next((name for name in factors if table[name].nunique() <= MOST_LEVELS), None)
-    rest = [name for name in formula.predictors if name not in (along, split)]
+    rest = [name for name in predictors if name not in (along, split)]
     held = {k: table[k].mean() if k in numeric else table[k].value_counts().idxmax() for k in rest}
     note = listed(f"{k} = {x:.4g}" if k in numeric else f"{k} = {x}" for k, x in held.items())
     note = note and f"Held at {note}"

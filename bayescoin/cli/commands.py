@@ -155,6 +155,9 @@ def run(name: str, options: SimpleNamespace, arguments: dict[str, Any]) -> None:
         if source is None and arguments["group"]:
             raise InputError("--group needs a file whose column names the groups.")
         source, arguments = (counts, {}) if source is None else (source, arguments)
+    if formulas := arguments.get("formula"):
+        arguments["formula"] = formulas if formulas[1:] else formulas[0]
+        name = "Regression" if arguments.get("family") else name
     if name == "Dice":
         arguments["faces"] = _faces(arguments["faces"]) if arguments["faces"] else None
     _check_paths([source, arguments.get("script")], [options.report, options.save, options.output])

@@ -10,7 +10,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import InterpolatedRV
 from pymc.distributions.distribution import PartialObservedRV, support_point
-from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.abstract import _logprob
 from pymc.logprob.basic import conditional_logp
@@ -21,7 +20,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 
-from bayescoin.compile import graphs
+from bayescoin.compile import densities, graphs
 from bayescoin.errors import InputError, first_line, hushed, listed
 
 Draws = Mapping[str, np.ndarray]  # a variable's name -> its values, draws first
@@ -131,7 +130,7 @@ def log_densities(model: Any, draws: Draws, variables: Sequence[Variable]) -> di
 def expectation(model: Any, like: Draws) -> Batched:
     """The mean of each observed variable, as a function of draws such as `like`."""
     cut = _Given(model, like)
-    return cut.function(lambda: [mean(cut.graph(rv)) for rv in model.observed_RVs])
+    return cut.function(lambda: [densities.mean(cut.graph(rv)) for rv in model.observed_RVs])
 
 
 def expected(model: Any, draws: Draws) -> dict[str, np.ndarray] | None:

@@ -18,10 +18,11 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import Assert
-from pytensor.scalar.basic import Cast
+from pytensor.scalar.basic import Cast, Log, Log1p
 from pytensor.scalar.math import GammaLn
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.extra_ops import SearchsortedOp, Unique
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
@@ -35,6 +36,7 @@ Graph = Sequence[Variable]
 _NEUTRAL = {"floatX": "float64", "cast_policy": "custom", "warn_float64": "ignore"}
 _NEUTRAL |= dict.fromkeys(("optimizer_excluding", "optimizer_including", "optimizer_requiring"), "")
 ON_NUMPY = Mode("py", None)
+_COSTLY = GammaLn, Log, Log1p, Blockwise, Dot, Unique, SearchsortedOp
 
 
 @contextmanager
@@ -184,7 +186,7 @@ def numbers_in(outputs: Graph, parameters: Graph) -> list[Variable]:
         op = getattr(node.op, "scalar_op", node.op)
         if varying.intersection(node.inputs):
             varying.update(node.outputs)
-        elif isinstance(op, GammaLn | Blockwise | Dot) and node.outputs[0].ndim:
+        elif isinstance(op, _COSTLY) and node.outputs[0].ndim:
             costly.extend(node.outputs)
     dense = (x for x in ancestors(outputs, blockers=costly) if isinstance(x.type, DenseTensorType))
     return [x for x in dense if x in costly or isinstance(x, SharedVariable) or _is_data(x)]

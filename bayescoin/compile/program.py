@@ -25,7 +25,7 @@ from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import DenseTensorType
 
-from bayescoin.compile import graphs
+from bayescoin.compile import densities, graphs
 from bayescoin.compile.kernel import compile_kernel
 from bayescoin.errors import InputError, first_line, hushed
 
@@ -122,6 +122,9 @@ class Program:
             raise InputError(
                 f"PyMC cannot derive the model's density: {first_line(error)}"
             ) from None
+        for k, rv in enumerate(values):
+            if rv in model.observed_RVs and (ours := densities.logp(rv, values[rv])) is not None:
+                (logps[k],) = self._on_values([ours])
         logps += self._on_values(model.potentials)
         jacobians = self._on_values(
             [t.log_jac_det(values[rv], *rv.owner.inputs) for rv, t in self.transforms.items() if t]

@@ -1,116 +1,177 @@
-"""The readers of regressions: a formula's design, beside numbers, successes or events."""
+"""The reader of a regression: its formulas' designs, its response, and the columns beside them."""
 
+import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayescoin.data import tables
-from bayescoin.data.encoding import Encoding, codes, of_column
+from bayescoin.data import responses, tables
+from bayescoin.data.encoding import Encoding
 from bayescoin.data.formulas import Formula, has_dot
-from bayescoin.data.readers import Reader
+from bayescoin.data.readers import Reader, repeated
 from bayescoin.data.rows import Rows
-from bayescoin.errors import InputError, listed
+from bayescoin.errors import InputError, check_known, listed
 
 NO_EXPOSURE = 1e-300  # stands for zero, whose log would leave no gradient
 
 
 class Design(Reader):
-    """`per` names a column that the response is counted in, such as its trials."""
+    """The first formula is the response's. Any other is that of one of the family's `parameters`."""
 
-    reserved: tuple[str, ...] = ("Intercept", "beta", "sigma")
-
-    def __init__(self, formula: str, per: str | None = None) -> None:
-        super().__init__(formula)
-        self.text, self.per = formula, [per] if per else []
-        if not has_dot(formula):
+    def __init__(
+        self,
+        formulas: str | Sequence[str],
+        kind: responses.Numbers,
+        parameters: Sequence[str],
+        columns: dict[str, str | None],
+    ) -> None:
+        """`columns` names those of the trials, exposure, weights and censoring."""
+        text, *others = formulas if isinstance(formulas, list | tuple) and formulas else [formulas]
+        super().__init__(text)
+        self.text, self.kind, self.parameters, self.others = (
+            text,
+            kind,
+            parameters,
+            dict[str, Formula](),
+        )
+        for option, name in columns.items():
+            if not isinstance(name, str | None):
+                raise InputError(f"{option} names a column, and is not the values: {name!r:.40}.")
+        self.trials, self.exposure = columns["trials"], columns["exposure"]
+        self.weights, self.censored = columns["weights"], columns["censored"]
+        self.per = [x for x in (self.trials, self.exposure) if x]  # what the response is counted in
+        self.beside = [x for x in columns.values() if x]
+        for formula in others:
+            if has_dot(formula):
+                raise InputError(f"Only the response's formula may say '.', and not {formula!r}.")
+            name = (parsed := Formula(formula)).outcome.text
+            check_known("parameter for a further formula", [name], parameters)
+            if self.others.setdefault(name, parsed) is not parsed:
+                raise InputError(f"There are two formulas for {name}. Join their terms with +.")
+        if not has_dot(text):
             self.formula  # noqa: B018 (a bad formula fails here, not at the first fit)
 
     @cached_property
     def formula(self) -> Formula:
         formula = Formula(self.text)
-        for name in set(formula.predictors).intersection(self.reserved):
+        for name in set(formula.predictors).intersection(["Intercept", "beta", *self.parameters]):
             raise InputError(f"The predictor {name!r} has the name of a parameter. Rename it.")
+        if self.kind is responses.RATINGS and not formula.intercept:  # the cutpoints stand for it
+            return Formula(re.sub(r"~ 0 \+", "~", formula.text, count=1))
         return formula
+
+    @property
+    def formulas(self) -> dict[str, Formula]:
+        """By the prefix of their labels and arrays."""
+        return {"": self.formula} | {f"{name}_": x for name, x in self.others.items()}
+
+    @property
+    def predictor_names(self) -> list[str]:
+        return list(dict.fromkeys(name for x in self.formulas.values() for name in x.predictors))
+
+    def levels_of_columns(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, list[Any]]:
+        each = (x.levels_of_columns(table, encoding) for x in self.formulas.values())
+        return {name: levels for found in each for name, levels in found.items()}
 
     @property
     def named(self) -> list[str]:
         formula = Formula(self.text, ["."]) if has_dot(self.text) else self.formula
-        return [x for x in (*formula.outcome.columns, *formula.predictors, *self.per) if x != "."]
+        others = [name for x in self.others.values() for name in x.predictors]
+        return [
+            x
+            for x in (*formula.outcome.columns, *formula.predictors, *others, *self.beside)
+            if x != "."
+        ]
 
     def read(self, data: Any) -> pd.DataFrame:
         if not tables.is_table(data):
             kind = type(data).__name__
             raise InputError(f"A regression needs a table with named columns, not a {kind}.")
-        return tables.select(tables.as_frame(data), self.named)
+        table = tables.select(tables.as_frame(data), self.named)
+        if self.censored:
+            table = table.assign(**{self.censored: responses.sides(table[self.censored])})
+        if self.weights:
+            weights = tables.numbers(table[self.weights])
+            cause, remedy = (
+                "is not a frequency (a whole number, 0 or more)",
+                "A row counts that many times.",
+            )
+            tables.refuse(weights, (weights < 0) | (weights % 1 > 0), cause, remedy)
+            table = table.assign(**{self.weights: tables.counts(weights)})[weights != 0]
+        return table
 
     def predictors(self, data: Any, fitted: pd.DataFrame | None) -> pd.DataFrame:
-        return tables.select(tables.as_frame(data), [*self.formula.predictors, *self.per])
+        return tables.select(tables.as_frame(data), [*self.predictor_names, *self.per])
 
     def blank(self, n: Any) -> pd.DataFrame:
         if not tables.is_table(n):
             raise InputError("For a regression, n is the table of predictors to simulate at.")
         if not self.formula.outcome.plain:
             raise InputError("To simulate, write the response as a plain column: 'y ~ ...'.")
-        return self.read(tables.as_frame(n).assign(**{self.formula.outcome.text: 0.0}))
+        if self.censored:
+            raise InputError(
+                "The model does not say which rows get censored. Simulate without censored=."
+            )
+        table, name = tables.as_frame(n), self.formula.outcome.text
+        kept = self.kind is responses.RATINGS and name in table
+        return self.read(table if kept else table.assign(**{name: self.kind.blank(len(table))}))
 
     def encode(self, table: pd.DataFrame) -> Encoding:
-        return self.formula.encode(table)
+        learns = any(x.learns for x in self.formulas.values())
+        table = repeated(self, table) if learns else table  # a transform takes no weights
+        parts = [x.encode(table) for x in self.formulas.values()]
+        if not self.trials and (self.formula.outcome.plain or self.kind is responses.RATINGS):
+            parts.append(self.kind.encode(self.formula.response(table, parts[0])))
+        return Encoding.joined(parts)
+
+    def constants(self, encoding: Encoding) -> dict[str, np.ndarray]:
+        if not isinstance(self.kind, responses.Ratings):
+            return {}
+        return {"scores": self.kind.scale(self.formula.outcome.text, encoding)[1]}
+
+    def _exposure(self, table: pd.DataFrame) -> np.ndarray:
+        return np.asarray(
+            tables.not_negative(table[self.exposure]) if self.exposure else np.ones(len(table))
+        )
 
     def inputs(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
-        return {"X": self.formula.design(table, encoding)} | super().inputs(table, encoding)
+        arrays = {}
+        for prefix, formula in self.formulas.items():
+            arrays[f"{prefix}X"] = formula.design(table, encoding)
+            if formula.offsets:
+                arrays[f"{prefix}offset"] = formula.offset(table, encoding)
+        if self.kind is responses.COUNTS:
+            logs = np.log(np.maximum(self._exposure(table), NO_EXPOSURE))
+            arrays["offset"] = arrays.get("offset", 0.0) + logs
+        return arrays | super().inputs(table, encoding)
 
-    def response(self, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
-        return tables.numbers(self.formula.response(table, encoding)).to_numpy()
-
-
-class Successes(Design):
-    reserved = ("Intercept", "beta")
-
-    def __init__(self, formula: str, trials: str | None) -> None:
-        super().__init__(formula, trials)
-        self.trials = trials
-
-    def encode(self, table: pd.DataFrame) -> Encoding:
-        """A response of words that do not say which is the success gets levels, as in R."""
-        encoding, name = super().encode(table), self.formula.outcome.text
-        if self.formula.outcome.plain and not self.trials and not tables.are_outcomes(table[name]):
-            found = of_column(name, table[name])
-            encoding.levels.update(found.levels)
-            encoding.orders.update(found.orders)
-        return encoding
+    def qualifiers(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        named = {"weights": self.weights, "censored": self.censored}
+        return {key: table[name].to_numpy(float) for key, name in named.items() if name}
 
     def response(self, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
         y = self.formula.response(table, encoding)
-        if levels := encoding.levels.get(y.name):
-            if len(levels) != 2:
-                raise InputError(
-                    f"The response {y.name!r} needs two levels, not {listed(map(repr, levels))}."
-                    f" To set one against the rest, write I({y.name} == {levels[0]!r})."
-                )
-            return codes(y, levels).astype(np.int64)
         if self.trials:
-            y = tables.successes(table.assign(**{y.name: y}), y.name, self.trials)[y.name]
-        return (y if self.trials else tables.outcomes(y)).to_numpy(np.int64)
+            responses.COUNTS.values(y, encoding)
+            counts = tables.successes(table.assign(**{y.name: y}), y.name, self.trials)
+            return counts[y.name].to_numpy(np.int64)
+        values = self.kind.values(y, encoding)
+        if self.exposure:
+            tables.refuse(
+                y, (values > 0) & (self._exposure(table) == 0), "cannot happen in no exposure"
+            )
+        return values
 
     def describe(self, rows: Rows, encoding: Encoding) -> str:
-        words = encoding.levels.get(self.formula.outcome.text)
-        return f"{rows.count:,.0f} rows; {words[1]!r} is 1 and {words[0]!r} is 0" if words else ""
-
-
-class Events(Design):
-    reserved = ("Intercept", "beta")
-
-    def _exposure(self, table: pd.DataFrame) -> np.ndarray:
-        exposure = tables.not_negative(table[self.per[0]]) if self.per else np.ones(len(table))
-        return np.asarray(exposure)
-
-    def inputs(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
-        offset = np.log(np.maximum(self._exposure(table), NO_EXPOSURE))
-        return super().inputs(table, encoding) | {"offset": offset}
-
-    def response(self, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
-        y = tables.counts(self.formula.response(table, encoding))
-        tables.refuse(y, (y > 0) & (self._exposure(table) == 0), "cannot happen in no exposure")
-        return y.to_numpy(np.int64)
+        count, name = f"{rows.count:,.0f} rows", self.formula.outcome.text
+        if isinstance(self.kind, responses.Ratings):
+            levels, scores = self.kind.scale(name, encoding)
+            coded = "" if levels == scores.tolist() else ", counted from 0"
+            return f"{count}; the ratings are {listed(levels, 12)}{coded}"
+        if self.censored:
+            return f"{count}, {rows.weights @ (rows['censored'] != 0):,.0f} of them censored"
+        words = encoding.levels.get(name) if self.kind is responses.OUTCOMES else None
+        return f"{count}; {words[1]!r} is 1 and {words[0]!r} is 0" if words else ""

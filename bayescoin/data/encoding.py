@@ -18,6 +18,15 @@ class Encoding:
     orders: dict[str, list[Any]] = field(default_factory=dict)  # level orders that the user set
     state: dict[str, dict[str, Any]] = field(default_factory=dict)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Encoding"]) -> "Encoding":
+        """Of several formulas on one table."""
+        whole = cls()
+        for part in parts:
+            for name, entries in vars(part).items():
+                getattr(whole, name).update(entries)
+        return whole
+
     def extended(self, other: "Encoding") -> "Encoding":
         """This one with the other's new levels at the end, so that no term changes its meaning."""
         both = {name: [*old, *other.levels.get(name, [])] for name, old in self.levels.items()}

@@ -13,9 +13,9 @@ from formulaic.parser import types as parts
 
 from bayescoin.data import tables
 from bayescoin.data.encoding import Encoding, of_column
-from bayescoin.data.expressions import MOST_LETTERS, QUOTED, Column, StandIns
+from bayescoin.data.expressions import MOST_LETTERS, QUOTED, Call, Column, StandIns
 from bayescoin.data.factors import Evaluator, Factor
-from bayescoin.data.transforms import MOST_COLUMNS, TermParser, degree
+from bayescoin.data.transforms import FITTED, MOST_COLUMNS, TermParser, degree
 from bayescoin.errors import InputError, check_known, hushed
 
 MOST_PRODUCTS = 100_000  # terms formed while expanding a formula
@@ -25,7 +25,6 @@ _R_HABITS = {
     r"\bas\.(numeric|integer|double)\(": "write I(...), in which a comparison counts as 0 or 1",
     r"\bifelse\(": "a comparison counts as 0 or 1, so write I((x > 0) * x)",
     r"\b(ns|s)\(": "for a natural spline, write cr(x, df=4, constraints='center')",
-    r"\boffset\(": "give PoissonRegression the column as exposure=",
     r"\bcbind\(": "write the successes as the response, and name the column of trials=",
     r"\bp(min|max)\(": "write minimum or maximum",
     r"\bc\(": "write a list as [1, 2]",
@@ -85,7 +84,7 @@ class Formula:
                 f"The formula {text!r:.200} cannot be read: "
                 + (f"{habit}." if habit else f"{cause} Put `backticks` around names with spaces.")
             ) from None
-        self.predictors = list(dict.fromkeys(c for factor in self.factors for c in factor.columns))
+        self.predictors = list(dict.fromkeys(c for factor in self._used for c in factor.columns))
         self.intercept = str(self.terms[0]) == "1"
         self._layouts: dict[str, Layout] = {}
         self._given = text, list(available)
@@ -123,6 +122,14 @@ class Formula:
             list(dict.fromkeys(parts.Term(map(looked_up, term.factors)) for term in side))
             for side in (parsed.lhs, parsed.rhs)
         )
+        offsets = {
+            text: x for text, x in known.items() if not x.plain and text.startswith("offset(")
+        }
+        shifted = [term for term in self.terms if offsets.keys() & {x.expr for x in term.factors}]
+        if any(len(term.factors) > 1 for term in shifted):
+            raise InputError("An offset has no coefficient, so it cannot be in an interaction.")
+        self.offsets = [offsets[term.factors[0].expr] for term in shifted]
+        self.terms = [term for term in self.terms if term not in shifted]
         outcomes, self.factors = (
             list({known[x.expr]: 0 for term in side for x in term.factors if x.expr in known})
             for side in (left, self.terms)
@@ -131,6 +138,15 @@ class Formula:
             raise InputError(f"The formula {text!r} needs one response and at least one term.")
         self.outcome, self._known = outcomes[0], known
         self._check_size({})
+
+    @property
+    def _used(self) -> list[Factor]:
+        return [*self.factors, *self.offsets]
+
+    @property
+    def learns(self) -> bool:
+        """Whether a transform takes numbers from the fitted rows."""
+        return any(call.name in FITTED for x in (self.outcome, *self._used) for call in x.calls)
 
     def _own(self, term: parts.Term) -> list[Factor]:
         return [self._known[x.expr] for x in term.factors if x.eval_method.value == "lookup"]
@@ -150,11 +166,12 @@ class Formula:
 
         left = written(parts.Factor(self.outcome.text, eval_method="lookup"))
         right = " + ".join(":".join(map(written, term.factors)) for term in self.terms)
+        right += "".join(f" + {x.text}" for x in self.offsets)
         return f"{left} ~ {right.removeprefix('1 + ') if self.intercept else '0 + ' + right}"
 
     def encode(self, table: pd.DataFrame) -> Encoding:
         learner = Evaluator(table, Encoding(), learning=True)
-        for factor in self.factors if self.outcome.plain else [self.outcome, *self.factors]:
+        for factor in self._used if self.outcome.plain else [self.outcome, *self._used]:
             learner.factor(factor)
         self._check_size({text: len(x) - 1 for text, x in learner.encoding.levels.items()})
         return learner.encoding
@@ -262,14 +279,21 @@ class Formula:
         return (0, 1) if self.intercept and sum(order) == 1 else order
 
     def response(self, table: pd.DataFrame, encoding: Encoding) -> pd.Series:
-        text = self.outcome.text
         if self.outcome.plain:
-            return table[text]
-        values = Evaluator(table, encoding).factor(self.outcome)
-        if text in encoding.levels or np.ndim(values) != 1:
-            raise InputError(f"The response {text} must be one column of numbers.")
-        column = np.asarray(values, dtype=float)[:, None]
-        return pd.Series(_finite(column, [text], table)[:, 0], table.index, name=text)
+            return table[self.outcome.text]
+        return pd.Series(
+            _column(self.outcome, table, encoding), table.index, name=self.outcome.text
+        )
+
+    def offset(self, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
+        return np.sum([_column(x, table, encoding) for x in self.offsets], axis=0)
+
+
+def _column(factor: Factor, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
+    values = Evaluator(table, encoding).factor(factor)
+    if np.ndim(values) != 1 or (isinstance(factor.tree, Call) and factor.tree.name == "C"):
+        raise InputError(f"{factor.text} must be one column of numbers.")
+    return _finite(np.asarray(values, dtype=float)[:, None], [factor.text], table)[:, 0]
 
 
 def _bare(text: str) -> str:

@@ -25,6 +25,7 @@ class Reader:
     """One column of numbers, which `check` accepts."""
 
     trials: str | None = None  # the column of trials
+    weights: str | None = None  # the column of frequencies
     group: str | None = None  # a column of labels, which a file must not give as numbers
 
     def __init__(self, column: str | None, check: Callable[[Any], Any] = tables.numbers) -> None:
@@ -55,12 +56,37 @@ class Reader:
     def inputs(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
         return {"trials": self.trials_in(table)} if self.trials else {}  # type: ignore[dict-item]
 
+    def qualifiers(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Arrays that go with a response, and so not with a new row: its weight and censoring."""
+        return {}
+
+    def constants(self, encoding: Encoding) -> dict[str, np.ndarray]:
+        return {}
+
+    def count(self, table: pd.DataFrame) -> int:
+        """The rows that these stand for."""
+        return int(table[self.weights].sum()) if self.weights else len(table)
+
     def response(self, table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
         return table.iloc[:, 0].to_numpy(np.int64 if self.check is tables.counts else None)
 
     def describe(self, rows: Rows, encoding: Encoding) -> str:
         """The data in words, where more can be said than their number."""
         return ""
+
+
+def repeated(reader: Reader, table: pd.DataFrame, places: np.ndarray | None = None) -> pd.DataFrame:
+    """Each row as often as it counts; or those at these places of that table, which is not made."""
+    if not reader.weights:
+        return table if places is None else table.iloc[places]
+    if places is None and (count := reader.count(table)) > MOST_SIMULATED:
+        raise InputError(
+            f"This needs each row as often as its weight says, and {count:,} pass the limit of"
+            f" {MOST_SIMULATED:,}."
+        )
+    places = np.arange(reader.count(table)) if places is None else places
+    at = np.searchsorted(table[reader.weights].to_numpy().cumsum(), places, side="right")
+    return table.iloc[at].assign(**{reader.weights: 1.0})
 
 
 class Flips(Reader):

@@ -23,7 +23,8 @@ class Rows:
 
     @classmethod
     def of(cls, arrays: dict[str, np.ndarray]) -> "Rows":
-        return cls(arrays, np.ones(len(arrays["y"])))
+        weights = arrays.get("weights", np.ones(len(arrays["y"])))
+        return cls({name: x for name, x in arrays.items() if name != "weights"}, weights)
 
     @classmethod
     def stacked(cls, pieces: Sequence["Rows"]) -> "Rows":

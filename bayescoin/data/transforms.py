@@ -33,7 +33,7 @@ def degree(node: Node) -> float:
 
 class TermParser(Parser):
     whole, part = "formula", "column"
-    functions = tuple(sorted(["I", "C", *FITTED, *_CONTRASTS, *MATH]))
+    functions = tuple(sorted(["I", "C", "offset", *FITTED, *_CONTRASTS, *MATH]))
 
     def _side(self, tree: ast.AST) -> Node:
         word = getattr(tree, "value", None)
@@ -41,6 +41,10 @@ class TermParser(Parser):
 
     def _call(self, tree: ast.Call, outermost: bool) -> Node:
         name, arguments = self._text(tree.func), tree.args
+        if name == "offset":
+            if not outermost or len(arguments) != 1 or tree.keywords:
+                self._refuse(tree, "An offset is a term of its own, with one argument.")
+            return self._applied(tree, np.positive, arguments)
         if name not in ("C", *FITTED, *CONTRASTS):
             return super()._call(tree, outermost)
         if not arguments or not (name in FITTED or (name == "C" and outermost)):

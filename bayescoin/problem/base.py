@@ -86,6 +86,10 @@ class Problem(Labels):
         """The PyMC model to hand to the user."""
         return self.pymc()
 
+    def generative(self) -> Any:
+        """The PyMC model from which new responses are drawn, none of them censored."""
+        return self.pymc()
+
     def flat_variant(self) -> Any:
         return self.roles.flat_variant()
 

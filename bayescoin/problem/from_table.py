@@ -12,6 +12,7 @@ from bayescoin.compile.program import Values
 from bayescoin.compile.target import Target
 from bayescoin.data import kinds, tables
 from bayescoin.data.encoding import Encoding
+from bayescoin.data.readers import MOST_SIMULATED, repeated
 from bayescoin.data.rows import Rows
 from bayescoin.errors import InputError, counted
 from bayescoin.optimise.maximum import Maximum
@@ -27,7 +28,8 @@ CHUNK = 50_000  # rows turned into a design at a time
 
 
 def arrays_of(model: Declaration, table: pd.DataFrame, encoding: Encoding) -> Arrays:
-    return model.inputs(table, encoding) | {"y": model.response(table, encoding)}
+    arrays = model.inputs(table, encoding) | model.reader.qualifiers(table)
+    return arrays | {"y": model.response(table, encoding)}
 
 
 def compressed(model: Declaration, rows: Rows) -> Rows:
@@ -57,7 +59,14 @@ class FromTable(Problem):
         table, dropped = tables.complete(table)
         tables.require_rows(len(table), dropped)
         encoding = old.extended(model.encode(table)) if old else model.encode(table)
-        return cls(model, table, encoding, rows_of(model, table, encoding), len(table), dropped)
+        return cls(
+            model,
+            table,
+            encoding,
+            rows_of(model, table, encoding),
+            model.reader.count(table),
+            dropped,
+        )
 
     @classmethod
     def of_arrays(cls, model: Declaration, encoding: Encoding, arrays: Arrays) -> "FromTable":
@@ -71,6 +80,10 @@ class FromTable(Problem):
             tables.require_size({"y": "the response", "X": "a term"}.get(name, name), values)
         defaults = self.model.parameters(self.rows, self.encoding)
         return resolve(defaults, self.model.priors, self.held)
+
+    @cached_property
+    def constants(self) -> Arrays:
+        return self.model.constants() | self.model.reader.constants(self.encoding)
 
     @cached_property
     def integrated(self) -> Block | None:
@@ -87,11 +100,14 @@ class FromTable(Problem):
 
     @cached_property
     def roles(self) -> Roles:
-        return to_pymc.general(self.model, self.parameters, self.rows, self.coords)
+        return to_pymc.general(
+            self.model, self.parameters, self.rows.arrays | self.constants, self.coords
+        )
 
     @cached_property
     def values(self) -> Values:
-        return Values(to_pymc.numbers(self.model, self.parameters, self.rows, self.coords))
+        named = to_pymc.numbers(self.parameters, self.rows.arrays | self.constants, self.coords)
+        return Values(named | {"weights": self.rows.weights})
 
     @cached_property
     def target(self) -> Target:
@@ -128,11 +144,24 @@ class FromTable(Problem):
         return self.table
 
     def arrays(self) -> Arrays:
-        return self.whole or arrays_of(self.model, self.original(), self.encoding)
+        return self.whole or self.arrays_at(None)
+
+    def arrays_at(self, places: np.ndarray | None) -> Arrays:
+        """Of some or all of the rows, where one with a weight stands as often as it counts."""
+        arrays = arrays_of(
+            self.model, repeated(self.model.reader, self.original(), places), self.encoding
+        )
+        return Rows.of(arrays).arrays
+
+    def some(self, most: int) -> np.ndarray | None:
+        """The places of a sample of the rows, if there are more than so many."""
+        if not is_piecewise(self.model) or self.used <= most:
+            return None
+        return np.sort(np.random.default_rng(0).choice(self.used, most, replace=False))
 
     def on(self, arrays: Arrays) -> Any:
         """The ordinary PyMC model on these rows."""
-        return to_pymc.ordinary(self.model, self.parameters, arrays, self.coords)
+        return to_pymc.ordinary(self.model, self.parameters, arrays | self.constants, self.coords)
 
     def pymc(self) -> Any:
         return self.on(self.arrays())
@@ -140,23 +169,23 @@ class FromTable(Problem):
     def flat_variant(self) -> Any:
         """Its parameters have natural ranges, which only the prior "Flat" leaves whole."""
         widest = [x.flattened() for x in self.parameters]
-        model = to_pymc.ordinary(self.model, widest, self.arrays(), self.coords)
+        model = to_pymc.ordinary(self.model, widest, self.arrays() | self.constants, self.coords)
         return to_pymc.roles_of(model, widest).flat_variant()
 
     def thinned(self, most: int | None) -> Any:
         if most is None:
             return self.pymc() if self.integrated else self.on(self.rows.arrays)
-        table = self.original()
-        if is_piecewise(self.model) and len(table) > most:
-            table = table.sample(most, random_state=0)
-        return self.on(arrays_of(self.model, table, self.encoding))
+        return self.on(self.arrays_at(self.some(most)))
+
+    def generative(self) -> Any:
+        return self.on({name: x for name, x in self.arrays().items() if name != "censored"})
 
     def observed(self) -> dict[str, dict[Block, np.ndarray]]:
-        if self.table is None:
+        if self.table is None or (self.model.reader.weights and self.used > MOST_SIMULATED):
             return {}
-        y = self.model.response(self.table, self.encoding)
+        y = self.model.response(table := repeated(self.model.reader, self.table), self.encoding)
         groups = {"observed_data": {(block := Block.numbered("y", y.shape)): y}}
-        if (trials := self.model.reader.trials_in(self.table)) is not None:
+        if (trials := self.model.reader.trials_in(table)) is not None:
             groups["constant_data"] = {Block("trials", block.coords): trials}
         return groups
 
@@ -166,7 +195,9 @@ class FromTable(Problem):
             table, dropped = tables.complete(table)
             tables.require_rows(len(table), dropped)
             rows = model.compress(Rows.stacked([self.rows, rows_of(model, table, self.encoding)]))
-            both = replace(self, rows=rows, used=self.used + len(table), dropped=dropped)
+            both = replace(
+                self, rows=rows, used=self.used + model.reader.count(table), dropped=dropped
+            )
         else:
             tables.require_rows(len(table), 0)
             table = kinds.joined(self.table, table.set_axis(self.table.columns, axis=1))
@@ -175,7 +206,7 @@ class FromTable(Problem):
         return replace(both, dropped=self.dropped + both.dropped, held=self.parameters)
 
     def first(self, count: int) -> "FromTable":
-        table = self.original().iloc[:count]
+        table = repeated(self.model.reader, self.original(), np.arange(count))
         rows = rows_of(self.model, table, self.encoding)
         return replace(self, table=table, rows=rows, used=count, dropped=0, held=self.parameters)
 

@@ -70,10 +70,17 @@ class Parameter:
         lower = np.flatnonzero(self.tiers < max(self.tiers.max(), 1)).tolist()
         return [i for i in lower if self.prior[i].origin != "given"]
 
+    @property
+    def follows(self) -> bool:
+        """Whether it is a set of cutpoints whose default prior moves with anchor @ beta."""
+        return (
+            self.kind == "ordered" and self.anchor is not None and self.prior[0].origin != "given"
+        )
+
     def under_prior(self, values: np.ndarray) -> np.ndarray:
         """What each entry's prior is a distribution of."""
         values, at = np.array(values, dtype=float), self.anchored
-        if self.anchor is not None:
+        if self.anchor is not None and at:
             values[at] += self.anchor[at] @ values
         return values
 
@@ -97,7 +104,7 @@ class Parameter:
         """Everything about its priors that needs a compile when it changes."""
         firsts = [(name, self.prior[at[0]], len(at)) for name, at in self.pieces if at]
         families = ((name, x.family, x.dist, x.dist is not None and n) for name, x, n in firsts)
-        return *families, min(len(self.anchored), 2)
+        return *families, min(len(self.anchored), 2), self.follows
 
     @cached_property
     def numbers(self) -> dict[str, np.ndarray]:
@@ -110,6 +117,8 @@ class Parameter:
             found |= {f"{name}_prior_{k}": np.array(x, dtype=float) for k, x in enumerate(columns)}
         if len(self.pieces) > 1:
             found[f"{self.name}_order"] = np.argsort(order)
+        if self.anchor is not None and self.follows:
+            found[f"{self.name}_means"] = self.anchor[0]
         if self.anchor is not None and (at := self.anchored):
             found[f"{self.name}_anchor"] = self.anchor[at][:, order[: -len(at)]]
             found[f"{self.name}_mixing"] = np.eye(len(at)) + self.anchor[at][:, at]
@@ -160,19 +169,26 @@ def _resolved(x: Parameter, given: Mapping[str, list[Prior]], old: Parameter | N
     if old is not None and not (x.kind == "simplex" and old.labels != labels):
         kept = dict(zip(old.labels, old.prior, strict=True))
         priors = [kept.get(label) or prior for label, prior in zip(labels, priors, strict=True)]
-        if anchor is not None:  # the old priors take no notice of new terms
+        if anchor is not None and x.kind == "ordered":
+            anchor = old.anchor if np.shape(old.anchor) == anchor.shape else anchor  # type: ignore[arg-type]
+        elif anchor is not None:  # the old priors take no notice of new terms
             then = np.flatnonzero(np.isin(old.labels, labels))
             now, anchor = [labels.index(old.labels[i]) for i in then], anchor.copy()
             anchor[now] = 0.0
             anchor[np.ix_(now, now)] = 0.0 if old.anchor is None else old.anchor[np.ix_(then, then)]
-    slopes = [i for i, label in enumerate(labels) if (x.kind, label) != ("terms", "Intercept")]
+    intercept = x.kind == "terms" and x.name.removesuffix("beta") + "Intercept"
+    slopes = [i for i, label in enumerate(labels) if label != intercept]
     for name, at in ({x.name: slopes} | {label: [i] for i, label in enumerate(labels)}).items():
         if name in given:
             for i, prior in zip(at, _fitted(x, name, given[name], len(at)), strict=True):
                 priors[i] = prior
     out = replace(x, prior=priors, anchor=anchor)
-    if x.kind == "ordered" and len(out.pieces) > 1:
-        raise InputError(f"The entries of {x.name!r} are ordered, and need priors of one family.")
+    if x.kind == "ordered" and (
+        len(out.pieces) > 1 or (anchor is not None and len({p.origin for p in priors}) > 1)
+    ):
+        raise InputError(
+            f"The entries of {x.name!r} are ordered, and need priors of one family, for all of them."
+        )
     return out
 
 
@@ -218,6 +234,7 @@ def describe(parameters: Sequence[Parameter]) -> list[tuple[str, str]]:
                     text += " at the predictors' means"
                 elif x.anchor[i].any():
                     text += " on average over higher-order terms"
+            text += " at the predictors' means" * x.follows
             if prior.proper and (prior.lower < x.lower or prior.upper > x.upper):
                 text += f" cut to ({x.lower:g}, {x.upper:g})"
             texts.append(text + ("" if prior.origin == "given" else " (default)"))

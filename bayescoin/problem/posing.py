@@ -71,7 +71,7 @@ def _piece(model: Declaration, known: Encoding | None, limit: float, frame: pd.D
             f"These rows do not compress, and past {MOST_CELLS:,} values they are too many to "
             "hold. Round or bin the continuous columns, or fit a sample."
         )
-    return _Piece(len(table), dropped, encoding, rows)
+    return _Piece(model.reader.count(table), dropped, encoding, rows)
 
 
 def _each(data: Any, work: Callable[[pd.DataFrame], _Piece]) -> list[_Piece]:

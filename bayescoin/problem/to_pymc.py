@@ -11,7 +11,6 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 
 from bayescoin.compile.graphs import building
-from bayescoin.data.rows import Rows
 from bayescoin.problem.hooks import Arrays, Declaration
 from bayescoin.problem.parameters import Parameter
 from bayescoin.problem.roles import Roles
@@ -24,12 +23,11 @@ _GENERAL: dict[Any, Roles] = {}
 
 def ordinary(model: Declaration, parameters: Parameters, arrays: Arrays, coords: Coords) -> Any:
     """On these rows, with priors that are cut to the parameters' ranges."""
-    return _declared(model.declare, parameters, arrays | model.constants(), coords, cut=True)
+    return _declared(model.declare, parameters, arrays, coords, cut=True)
 
 
-def general(model: Declaration, parameters: Parameters, rows: Rows, coords: Coords) -> Roles:
+def general(model: Declaration, parameters: Parameters, arrays: Arrays, coords: Coords) -> Roles:
     """With no size or number baked in: one for each set of prior families and of data types."""
-    arrays = rows.arrays | model.constants()
     layout = tuple((name, x.dtype.str, x.ndim) for name, x in arrays.items())
     # `declare` may branch on any argument but a constant's value and the one that picks the data.
     first = [name for name, x in list(model.arguments.items())[:1] if isinstance(x, str)]
@@ -38,17 +36,16 @@ def general(model: Declaration, parameters: Parameters, rows: Rows, coords: Coor
     key = type(model), repr(options), layout, tuple(x.structure for x in parameters)
     if key not in _GENERAL:
         declared = _declared(model.marginal or model.declare, parameters, arrays, coords, cut=False)
-        weights = pytensor.shared(rows.weights, "weights") if model.compress else None
+        weights = pytensor.shared(np.ones(2), "weights") if model.compress else None
         _GENERAL.setdefault(key, roles_of(declared, parameters, weights))
     return _GENERAL[key]
 
 
-def numbers(model: Declaration, parameters: Parameters, rows: Rows, coords: Coords) -> Arrays:
+def numbers(parameters: Parameters, arrays: Arrays, coords: Coords) -> Arrays:
     """What the general model leaves open, by name."""
     named = {dim: np.array(len(labels)) for dim, labels in coords.items()}
-    named |= {f"{name}_data": x for name, x in (rows.arrays | model.constants()).items()}
-    named |= {name: value for x in parameters for name, value in x.numbers.items()}
-    return named | {"weights": rows.weights}
+    named |= {f"{name}_data": x for name, x in arrays.items()}
+    return named | {name: value for x in parameters for name, value in x.numbers.items()}
 
 
 def roles_of(declared: Any, parameters: Parameters, weights: Any = None) -> Roles:
@@ -84,6 +81,8 @@ def _prior(x: Parameter, cut: bool) -> Any:
             if len(at) > 1:
                 parts.append(_mixed_normal(name, *own, mixing=known[f"{x.name}_mixing"]))
                 continue
+        if x.follows:
+            own[0] = own[0] + (known[f"{x.name}_means"] * pm.modelcontext(None)["beta"]).sum()
         if cut and prior.family == "DiracDelta":  # PyMC can neither search nor sample a point
             parts.append(pm.Deterministic(name, pt.as_tensor(own[0]), **options))
             continue
