@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayescoin.analysis import (
+    checks,
     contrasts,
     decisions,
     deriving,
@@ -140,6 +141,10 @@ class Fit:
         """For each row, the expected response by each estimate, and a new observation's spread."""
         check_probability(prob)
         return prediction.predict(self._result, new, prob, self._result.draws.flat)
+
+    def residuals(self) -> pd.Series:
+        """Each row's quantile residual, which is standard normal if the model holds."""
+        return checks.as_series(self._result.observations())
 
     def evidence(self) -> Evidence:
         """The log marginal likelihood of the data as given, with its standard error."""

@@ -39,6 +39,12 @@ class Coin(Model):
     def compress(self, rows: Rows) -> Rows:
         return by_group(heads_and_tails, rows)
 
+    def instead(self, code: str, column: str) -> str | None:
+        """Rows whose own chances differ are what a pooled model is for."""
+        return (
+            f"bc.PooledCoins({self.column or 'heads'!r}, trials={self.reader.trials or 'flips'!r})"
+        )
+
     conjugate = staticmethod(beta_binomial)
     unimodal = staticmethod(log_concave)
     extra_starts, exact_test, compared = 0, "binomial", "theta"

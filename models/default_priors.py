@@ -44,7 +44,8 @@ def parameters(
     found = [_coefficients("", formula, rows, encoding, centre, width * wider, start)]
     if family.response is RATINGS:
         found = _with_cutpoints(found[0], rows, reader.constants(encoding)["scores"], -centre)
-    rough = Rough(rows.moments(rows["y"])[0], rows.moments(rows["y"] == 0)[0], scale, rest)
+    shares = rows.weights / rows.count
+    rough = Rough(shares @ rows["y"], shares @ (rows["y"] == 0), scale, rest)
     for name in reader.parameters:
         found.append(_other(name, family.others[name](rough), reader, rows, encoding))
     names = Counter(name for x in found for name in {x.name, *x.labels})
@@ -56,7 +57,7 @@ def parameters(
 def _least_squares(
     family: Family, formula: Formula, rows: Rows, sigma: float | None, solved: bool
 ) -> tuple[float, float, np.ndarray, float]:
-    """On the linear predictor's scale: the mean and sd, the coefficients, and the sd that is left."""
+    """On the linear predictor's scale: the mean and sd, the coefficients, and the sd left."""
     widening = 1.0
     if not solved:
         if "censored" in rows.arrays:

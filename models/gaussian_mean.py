@@ -48,6 +48,13 @@ class GaussianMean(Model):
     def compress(self, rows: Rows) -> Rows:
         return by_group(three_points, rows)
 
+    def instead(self, code: str, column: str) -> str | None:
+        from bayescoin.models import remedies  # only a misfit pays for the families
+
+        return remedies.for_a_column(
+            "normal", self.column, code, self.reader.group, sigma=self.sigma
+        )
+
     conjugate = staticmethod(gaussian)
     unimodal = staticmethod(normal_groups)
     extra_starts, exact_test, compared = 0, "t", "mu"

@@ -1,4 +1,4 @@
-"""A binomial's other links, as the log-odds that they give: those keep their digits in both tails."""
+"""A binomial's links, as the log-odds that they give: those keep their digits in both tails."""
 
 from typing import Any
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from bayescoin.models import default_priors
+from bayescoin.models import default_priors, remedies
 from bayescoin.models.families import FAMILIES
 from bayescoin.models.links import LOG_ODDS
 
@@ -36,7 +36,9 @@ class Regression(Model):
             eta, offset = data[f"{prefix}X"] @ beta, data.get(f"{prefix}offset")
             return eta if offset is None else eta + offset
 
-        given = {name: data[name] for name in ("trials", "scores", "sigma") if name in data}
+        given: dict[str, Any] = {
+            name: data[name] for name in ("trials", "scores", "sigma") if name in data
+        }
         if "scores" in data:  # the cutpoints take the intercept's place
             slopes = [prior("beta")] if self.reader.formula.factors else []
             eta, given["cutpoint"] = (
@@ -150,6 +152,9 @@ class Regression(Model):
 
     def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
         return gaussian(rows, priors, mode) if self.gaussian else None
+
+    def instead(self, code: str, column: str) -> str | None:
+        return remedies.instead(self.family, self.arguments, code, column)
 
     def settled(self, data: Any) -> Self:
         """The model with the `.` of its formula spelled out."""

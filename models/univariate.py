@@ -88,6 +88,11 @@ class Univariate(Model):
     def unimodal(self, rows: Rows, parameters: Any) -> bool:
         return bool(self.proof and self.proof(rows, parameters))
 
+    def instead(self, code: str, column: str) -> str | None:
+        from bayescoin.models import remedies  # only a misfit pays for the families
+
+        return remedies.for_a_column(self.family.lower(), self.column, code)
+
     def conjugate(self, rows: Rows, priors: dict[str, Any], mode: object) -> Exact | None:
         total, prior = rows.weights @ rows["y"], priors[self.names[0]][0]
         if self.family == "Exponential":

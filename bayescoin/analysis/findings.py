@@ -4,12 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayescoin.analysis import on_priors, on_shape
+from bayescoin.analysis import checks, on_priors, on_shape
 from bayescoin.analysis.pipeline import COLUMNS, Finding, Solution, side_by_side, summary
 from bayescoin.errors import counted, listed
 from bayescoin.optimise.laplace import Marginal
 
-UNTRUSTWORTHY = {"failed", "several_optima", "missed_mode", "default_prior", "improper_posterior"}
+UNTRUSTWORTHY = set(checks.REMEDIES) | {
+    "failed",
+    "several_optima",
+    "missed_mode",
+    "default_prior",
+    "improper_posterior",
+}
 UNTRUSTWORTHY |= {"not_sampled", "divergences", "r_hat", "low_ess", "not_finite"}
 # Those that speak of all the labels, and so are made again when there are more.
 OF_THE_TABLE = {"prior_pull", "prior_weight", "map_gap", "map_fair", "normal_approximation"}
@@ -19,11 +25,11 @@ OF_THE_TABLE |= {"max_treedepth", "draws_ok"}
 
 def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
     """`brief` keeps to what is wrong, and leaves out what a table of the estimates shows."""
-    found = []
+    found = [] if brief else list(checks.findings(fit))
     if not brief and (dropped := fit.problem.heading.dropped):
         rows, were = counted(dropped, "row"), "were" if dropped > 1 else "was"
         found.append(Finding("rows_dropped", None, f"{rows} with a missing value {were} dropped."))
-    checks = (
+    kinds = (
         _statuses,
         on_shape.optima,
         _spikes,
@@ -31,7 +37,7 @@ def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
         on_priors.conflicts,
         on_priors.too_narrow,
     )
-    found += [finding for check in checks for finding in check(fit)]
+    found += [finding for kind in kinds for finding in kind(fit)]
     if not fit.posterior:
         return [*found, fit.no_posterior] if fit.no_posterior else found
     return found + of_the_table(fit, brief)

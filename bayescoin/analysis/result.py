@@ -10,6 +10,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+from bayescoin.analysis import checks
 from bayescoin.analysis.arms import Arms, Comparison
 from bayescoin.analysis.findings import findings_of
 from bayescoin.analysis.pipeline import COLUMNS, Finding, Solution, side_by_side, summary
@@ -18,6 +19,7 @@ from bayescoin.optimise.maximum import Maximum
 from bayescoin.problem.base import Heading, Problem
 from bayescoin.problem.closed_forms import Exact
 from bayescoin.problem.from_table import FromTable
+from bayescoin.problem.observations import Observations
 from bayescoin.sample.geometry import NoPosterior
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import PROB, Posterior
@@ -198,6 +200,12 @@ class Result:
         arms = Arms.of(self.maxima.at_hand)
         return (
             arms.comparison(self.posterior) if arms and self.posterior and arms.levels[1:] else None
+        )
+
+    def observations(self, most: int | None = None) -> list[Observations]:
+        """The rows, or a sample of about so many, with their residuals at the MAP."""
+        return checks.residuals(
+            self.problem, checks.points_for(self.problem, [self.map], self.posterior), most
         )
 
     @property

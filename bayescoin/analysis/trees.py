@@ -93,7 +93,7 @@ def with_groups(fit: Result, idata: xr.DataTree, groups: Sequence[str]) -> xr.Da
         if group == "log_prior":
             values = problem.log_prior(fit.draws.flat)
         elif group == "prior":
-            values = _prior(problem, fit.settings.seed)
+            values = from_the_prior(problem, problem.pymc(), fit.settings.seed)
             shape = 1, len(values[problem.blocks[0].name])
         else:
             values = _pointwise(group, fit, sum(x.size for x in observed.values()))
@@ -106,11 +106,11 @@ def _block(known: Block | None, name: str, draws: np.ndarray) -> Block:
     return known if known and fits else Block.numbered(name, draws.shape[1:])
 
 
-def _prior(problem: Problem, seed: int) -> Arrays:
+def from_the_prior(problem: Problem, model: Any, seed: int) -> Arrays:
     """Draws from the PyMC model's priors, less those that a transform rules out."""
     if not problem.proper:
         raise InputError("An improper prior, or a Potential, has no draws. Give proper priors.")
-    draws = forward.from_prior(problem.pymc(), [x.name for x in problem.blocks], PRIOR_DRAWS, seed)
+    draws = forward.from_prior(model, [x.name for x in problem.blocks], PRIOR_DRAWS, seed)
     kept = np.ones(PRIOR_DRAWS, dtype=bool)
     for x in problem.parameters:
         if x.kind == "ordered" and len({prior.text for prior in x.prior}) == 1:

@@ -7,30 +7,30 @@ from bayescoin.analysis import nonparametric
 from bayescoin.analysis.prediction import predict
 from bayescoin.analysis.result import Result
 from bayescoin.charts.chart import Panel, thinned
-from bayescoin.compile import forward, graphs
+from bayescoin.compile import forward
 from bayescoin.data import tables
 from bayescoin.data.designs import Design
 from bayescoin.data.readers import repeated
 from bayescoin.errors import InputError, listed
 from bayescoin.problem.from_table import FromTable
 
-MOST_POINTS, MOST_HELD, MOST_LEVELS, REPLICATES, MOST_SIMULATED = 2000, 20_000, 6, 400, 4_000_000
+MOST_POINTS, MOST_HELD, MOST_LEVELS = 2000, 20_000, 6
 NO_LINE = "The fitted line is for a regression with a numeric predictor. Try kind='forest'."
 
 
-def _some_draws(fit: Result, count: int) -> np.ndarray:
+def some_draws(fit: Result, count: int) -> np.ndarray:
     return fit.draws.flat[thinned(len(fit.draws.flat), count)]
 
 
 def fitted_line(fit: Result, chosen: list[int]) -> list[Panel]:
     """Along the first numeric predictor, for each level of the first factor that has few."""
-    problem, reader, draws = fit.problem, fit.problem.model.reader, _some_draws(fit, 2000)
+    problem, reader, draws = fit.problem, fit.problem.model.reader, some_draws(fit, 2000)
     if not (isinstance(problem, FromTable) and isinstance(reader, Design)):
         raise InputError(NO_LINE)
     formula, table, per = reader.formula, problem.original(), reader.per
     table = repeated(reader, table, problem.some(MOST_HELD)).reset_index(drop=True)
     predictors, known = reader.predictor_names, reader.levels_of_columns(table, problem.encoding)
-    worded = {name for x in formula.factors for name in x.as_labels}
+    worded = formula.labelled(problem.encoding)
     factors = [name for name in predictors if name in known or name in worded]
     numeric = [name for name in predictors if name not in factors]
     if not any(name in x.columns for x in formula.factors for name in numeric[:1]):
@@ -58,44 +58,6 @@ def fitted_line(fit: Result, chosen: list[int]) -> list[Panel]:
     return found
 
 
-def predictive(fit: Result, chosen: list[int]) -> list[Panel]:
-    """The data's histogram, and the range of the same histogram in data that the fit simulates."""
-    model = fit.problem.thinned(MOST_POINTS)
-    if not (observed := model.observed_RVs[:4]):
-        raise InputError("The model has no observed variable to simulate.")
-    seen = graphs.evaluate([model.rvs_to_values[rv] for rv in observed])
-    draws = _some_draws(fit, np.clip(MOST_SIMULATED // sum(x.size for x in seen), 20, REPLICATES))
-    fakes = forward.simulated(model, fit.problem.variables(draws), fit.settings.seed)
-    return [
-        _histograms(rv.name * (len(seen) > 1), y, fakes[rv.name].reshape(-1, y.size))
-        for rv, y in zip(observed, seen, strict=True)
-    ]
-
-
-def _histograms(title: str, y: np.ndarray, fakes: np.ndarray) -> Panel:
-    whole, pooled = y.dtype.kind != "f", fakes[np.isfinite(fakes)]
-    ends = [*np.quantile(pooled, [0.005, 0.995], method="nearest"), y.min(), y.max()]
-    bins = int(np.clip(2 * np.sqrt(y.size), 8, 30)) if y.size > 1 else 30
-    edges = np.histogram_bin_edges(ends, bins)
-    if whole:
-        step = np.ceil((np.ptp(ends) + 1) / max(bins, 20))
-        edges = np.arange(min(ends) - 0.5, max(ends) + step, step)
-    middles, step = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
-    if y.size == 1:
-        bars = middles, np.histogram(pooled, edges)[0] / len(pooled), 0.9 * step
-        axes = {"xlabel": "response", "ylabel": "share of simulations"}
-        return Panel(title, {"simulated": bars, "observed value": (y.item(),)}, axes)
-    heights, *others = (np.histogram(x, edges)[0] for x in (y, *fakes))
-    if tallies := whole and len(y) == 1:  # one row of counts, as a die's
-        middles, heights, others, step = np.arange(y.size), y.ravel(), list(fakes), 1
-    below, middle, above = np.quantile(others, [0.025, 0.5, 0.975], axis=0)
-    ranges = middles, middle, [middle - below, above - middle]
-    ticks = {"xticks": middles} if whole and len(middles) <= 10 and step == 1 else {}
-    axes = {"xlabel": "outcome, in order" if tallies else "response", "ylabel": "count"} | ticks
-    seen = middles, heights, 0.9 * step
-    return Panel(title, {"observed": seen, "simulated, 95% range": ranges}, axes)
-
-
 def density(fit: Result, chosen: list[int]) -> list[Panel]:
     """The fitted density over estimates that assume no family."""
     problem = fit.problem
@@ -109,7 +71,7 @@ def density(fit: Result, chosen: list[int]) -> list[Panel]:
     series = {"histogram": (bars.x, bars.y), "neighbours": (x, near(x))}
     series["kernel"] = kernel.x, kernel.y
     points = {f"{name} line": fit.table[name].to_numpy()[None] for name in ("mle", "map")}
-    points |= {"posterior predictive": _some_draws(fit, 200)} if fit.posterior else {}
+    points |= {"posterior predictive": some_draws(fit, 200)} if fit.posterior else {}
     for name, draws in points.items():
         logs = forward.log_densities(model, problem.variables(draws), model.observed_RVs)["y"]
         series[name] = x, np.exp(logs).mean(axis=0)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayescoin.analysis.contrasts import OPTIONS as CONTRAST
 from bayescoin.analysis.result import Result
-from bayescoin.charts import contrast, data, parameters
+from bayescoin.charts import checks, contrast, data, parameters
 from bayescoin.charts.chart import Panel
 from bayescoin.errors import InputError, check_known
 
@@ -21,12 +21,19 @@ KINDS: dict[str, Callable[..., list[Panel]]] = {
     "shrinkage": parameters.shrinkage,
     "trace": parameters.trace,
     "rank": parameters.rank,
-    "ppc": data.predictive,
+    "ppc": checks.predictive,
+    "residuals": checks.residuals,
+    "prior": checks.prior,
     "sensitivity": parameters.sensitivity,
     "learning_curve": parameters.learning,
 }
-REPORTED = list(KINDS)[:-2]
-OPTIONAL = ("line", "density", "shrinkage")  # they suit some models only, so are not missed
+REPORTED = list(KINDS)[:-3]
+OPTIONAL = (
+    "line",
+    "density",
+    "shrinkage",
+    "residuals",
+)  # they suit some models only, so are not missed
 
 
 def panels(

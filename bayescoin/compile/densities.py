@@ -42,8 +42,10 @@ def _log_odds(p: Variable) -> Variable:
     return p.owner.inputs[0] if p.owner_op == pt.sigmoid else pt.log(p) - pt.log1p(-p)
 
 
-def _spare_zeros(rv: Variable) -> tuple[Variable, Variable] | None:
+def spare_zeros(rv: Variable) -> tuple[Variable, Variable] | None:
     """The weights and the other part of a zero-inflated or hurdle distribution."""
+    if not isinstance(rv.owner_op, _BaseMixtureRV):
+        return None
     _, weights, *parts = rv.owner.inputs
     if len(parts) == 2 and isinstance(parts[0].owner_op, DiracDeltaRV):
         leaves = [x for x in ancestors(parts[0].owner.inputs[-1:]) if not x.owner]
@@ -91,7 +93,7 @@ def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
 @_logp.register(_BaseMixtureRV)
 def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
     if (
-        not (found := _spare_zeros(rv))
+        not (found := spare_zeros(rv))
         or "int" not in found[1].dtype
         or type(op) is not pm.Mixture.rv_type
     ):
@@ -127,6 +129,6 @@ def mean(rv: Variable) -> Variable:
     if isinstance(op, NegBinomialRV):
         alpha, p = op.dist_params(rv.owner)
         return pt.full_like(rv, alpha * pt.exp(-_log_odds(p)), dtype="float64")
-    if isinstance(op, _BaseMixtureRV) and (found := _spare_zeros(rv)):
+    if found := spare_zeros(rv):
         return found[0][..., 1] * mean(found[1])
     return means.mean(rv)

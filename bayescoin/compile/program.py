@@ -45,7 +45,7 @@ class Values(dict):
         return self.setdefault(x, self.named[x.name] if x.name in self.named else x.get_value())
 
 
-class _Function:
+class Function:
     """Graphs evaluated for given values of the model's data, which they never keep."""
 
     def __init__(self, outputs: Sequence[Variable], inputs: Collection[Variable] = ()) -> None:
@@ -138,7 +138,7 @@ class Program:
         return terms if self._checked else graphs.rebuild(terms, {}, skip=CheckParameterValue)
 
     @_built_once
-    def _compiled(self) -> tuple[Any, list[Variable], _Function]:
+    def _compiled(self) -> tuple[Any, list[Variable], Function]:
         parameters = list(self._inputs.values())
         numbers = graphs.numbers_in(self.terms, parameters)
         new = {x: graphs.placeholder(x) for x in [*parameters, *numbers]}
@@ -151,7 +151,7 @@ class Program:
             self.terms, new | {x: x.type.make_constant(x.get_value()) for x in sparse}
         )
         kernel = compile_kernel([new[x] for x in parameters], [new[x] for x in numbers], terms)
-        return kernel, numbers, _Function([x for x in numbers if x.owner])
+        return kernel, numbers, Function([x for x in numbers if x.owner])
 
     def bind(self, values: Values) -> tuple[Any, list[np.ndarray]]:
         """The kernel, and the arrays that it reads for these values of the model's data."""
@@ -164,11 +164,11 @@ class Program:
         return kernel, arrays
 
     @_built_once
-    def _plain(self) -> _Function:
+    def _plain(self) -> Function:
         new = {x: graphs.wide_type(x)() for x in self._inputs.values()}
         total = sum(graphs.rebuild(self.terms, new))
         slopes = pytensor.grad(total, list(new.values()), disconnected_inputs="ignore")
-        return _Function([total, *slopes], new.values())
+        return Function([total, *slopes], new.values())
 
     def replay(self, values: Values, point: list[np.ndarray]) -> None:
         """Run the density in Python where the kernel raised, so that the error has its words."""
@@ -186,38 +186,38 @@ class Program:
             raise RuntimeError("The compiled model raised an error, or was interrupted.")
 
     @_built_once
-    def indexed(self) -> _Function:
+    def indexed(self) -> Function:
         """Compiled code reads past the end of an array without a word. This raises."""
         found = [x for x in ancestors(self.terms) if isinstance(x.owner_op, AdvancedSubtensor)]
-        return _Function(found, self._inputs.values())
+        return Function(found, self._inputs.values())
 
     @_built_once
-    def initial(self) -> _Function:
+    def initial(self) -> Function:
         """For each variable in turn: its middle, its `initval` or middle, and its two bounds."""
         initvals, middle = self.model.rvs_to_initial_values, graphs.initial_points(self.model, {})
         given = {rv: x for rv, x in initvals.items() if not isinstance(x, str | None)}
         start = graphs.initial_points(self.model, given) if given else middle
         rows = [(middle[x], start[x], *(self.intervals[x] or (-np.inf, np.inf))) for x in self.free]
-        return _Function([pt.as_tensor(x) for row in rows for x in row])
+        return Function([pt.as_tensor(x) for row in rows for x in row])
 
     @_built_once
-    def _forward(self) -> _Function:
+    def _forward(self) -> Function:
         outputs = dict(self._declared)
         for rv, transform in self.transforms.items():
             if transform:
                 outputs[rv] = transform.forward(outputs[rv], *self._given_others(rv).owner.inputs)
-        return _Function(list(outputs.values()), self._declared.values())
+        return Function(list(outputs.values()), self._declared.values())
 
     def inputs(self, values: Values, declared: list[np.ndarray]) -> list[np.ndarray]:
         """What the kernel takes for each variable at these declared values."""
         return self._forward(values, *declared) if self.transforms else declared
 
     @_built_once
-    def _backward(self) -> _Function:
+    def _backward(self) -> Function:
         new = {x: graphs.wide_type(x)() for x in self._inputs.values()}
         batches = {x: pt.tensor(shape=(None, *x.type.shape)) for x in new.values()}
         outputs = graphs.rebuild(self._on_values(list(self.transforms)), new)
-        return _Function(vectorize_graph(outputs, batches), batches.values())
+        return Function(vectorize_graph(outputs, batches), batches.values())
 
     def declared(self, values: Values, points: list[np.ndarray]) -> list[np.ndarray]:
         """Each variable on its declared scale, from a batch of what the kernel takes for it."""
@@ -226,7 +226,7 @@ class Program:
         return [next(undone) if rv in self.transforms else point for rv, point in pairs]
 
     @_built_once
-    def _draws(self) -> dict[Variable, _Function]:
+    def _draws(self) -> dict[Variable, Function]:
         """Draws of what the kernel takes for each variable that has any, given the others."""
         functions = {}
         for seed, rv in enumerate(self.free):
@@ -237,7 +237,7 @@ class Program:
                     if transform := self.transforms.get(rv):
                         many = transform.forward(many, *many.owner.inputs)
                     inputs = [size, *self._declared.values()]
-                    functions[rv] = _Function(graphs.seeded([many], seed), inputs)
+                    functions[rv] = Function(graphs.seeded([many], seed), inputs)
         return functions
 
     def drawn(self, values: Values, middle: list[np.ndarray], shapes: list) -> np.ndarray:

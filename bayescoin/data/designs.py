@@ -19,11 +19,11 @@ NO_EXPOSURE = 1e-300  # stands for zero, whose log would leave no gradient
 
 
 class Design(Reader):
-    """The first formula is the response's. Any other is that of one of the family's `parameters`."""
+    """The first formula is the response's. Any other is for one of the family's `parameters`."""
 
     def __init__(
         self,
-        formulas: str | Sequence[str],
+        formulas: Any,
         kind: responses.Numbers,
         parameters: Sequence[str],
         columns: dict[str, str | None],
@@ -75,6 +75,15 @@ class Design(Reader):
     def levels_of_columns(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, list[Any]]:
         each = (x.levels_of_columns(table, encoding) for x in self.formulas.values())
         return {name: levels for found in each for name, levels in found.items()}
+
+    def as_numbers(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
+        factors = {name for x in self.formulas.values() for name in x.labelled(encoding)}
+        return {
+            name: pd.factorize(table[name])[0]
+            if name in factors
+            else tables.numbers(table[name]).to_numpy()
+            for name in self.predictor_names
+        }
 
     @property
     def named(self) -> list[str]:

@@ -176,6 +176,11 @@ class Formula:
         self._check_size({text: len(x) - 1 for text, x in learner.encoding.levels.items()})
         return learner.encoding
 
+    def labelled(self, encoding: Encoding) -> set[str]:
+        """The columns that it does not take for numbers."""
+        plain = {x.text for x in self.factors if x.plain and x.text in encoding.levels}
+        return plain.union(*(x.as_labels for x in self._used))
+
     def levels_of_columns(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, list[Any]]:
         """Of each predictor that is labels, or true and false. The others are numbers."""
         names = {name for x in self.factors for name in x.as_labels}

@@ -63,6 +63,10 @@ class Reader:
     def constants(self, encoding: Encoding) -> dict[str, np.ndarray]:
         return {}
 
+    def as_numbers(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray] | None:
+        """Each predictor as floats or as a factor's codes. None if only the model knows them."""
+        return None
+
     def count(self, table: pd.DataFrame) -> int:
         """The rows that these stand for."""
         return int(table[self.weights].sum()) if self.weights else len(table)

@@ -50,7 +50,7 @@ class Numbers:
 
 
 class Outcomes(Numbers):
-    """0 and 1, or two words. Of words that do not say which is the success, the later is, as in R."""
+    """0 and 1, or two words. Unless they say which is the success, the later one is, as in R."""
 
     def __init__(self) -> None:
         super().__init__(

@@ -36,6 +36,13 @@ _MARKS: dict[str, Callable[..., Any]] = {
     "normal at the MAP": partial(Axes.plot, color=GREEN, linestyle="-."),
     "MAP (no curvature)": partial(Axes.axvline, color=GREEN, linestyle=":"),
     "zero": partial(Axes.axvline, color=GREY, linewidth=0.8, label=""),
+    "level": partial(Axes.axhline, color=GREY, linewidth=0.8, label=""),
+    "quartiles": partial(Axes.plot, color=BLUE, linewidth=1.2),
+    "rows": partial(Axes.plot, color=GREY, marker=".", linestyle="", markersize=4, alpha=0.6),
+    "95% if the model holds": partial(_band, alpha=0.25),
+    "observed values": partial(
+        Axes.plot, color="black", marker="x", linestyle="", label="observed"
+    ),
     "mode": partial(Axes.plot, color=GREY),
     "95% interval": partial(_band, alpha=0.2),
     "95% of new rows": partial(_band, alpha=0.1),

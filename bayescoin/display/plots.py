@@ -17,7 +17,14 @@ from bayescoin.display.marks import CHAINS, distinct_labels, draw, literal
 from bayescoin.errors import InputError, hushed
 
 STEPS, BELOW = [1, 2, 5, 10], "outside lower center"
-HEIGHTS = {"line": 2.5, "density": 2.4, "shrinkage": 2.4, "trace": 1.7, "rank": 1.7}  # in inches
+HEIGHTS = {
+    "line": 2.5,
+    "residuals": 2.8,
+    "density": 2.4,
+    "shrinkage": 2.4,
+    "trace": 1.7,
+    "rank": 1.7,
+}  # in inches
 ROWS = {"forest": 1, "contrast": 3}  # plots of labelled rows, and the rows' worth of room to add
 _TRACE = {"trace": {"linewidth": 0.4, "alpha": 0.8}, "divergence": False, "ticklabels": False}
 BY_ARVIZ: dict = {"trace": ("draw", _TRACE, {}), "rank": ("fractional rank", {}, {"thin": True})}
@@ -58,10 +65,25 @@ def figure(kind: str, panels: list[Panel], ax: Any = None) -> Any:
             draw(axes, name, arrays)
         texts = {k: literal(x, 30) for k, x in panel.axes.items() if k.endswith("label")}
         ticks = [next(rows) for _ in panel.axes.get("yticklabels", ())]
-        axes.set(**panel.axes | texts | ({"yticklabels": ticks} if ticks else {}))
+        own = {k: x for k, x in panel.axes.items() if not isinstance(x, tuple) or "scale" not in k}
+        for key in panel.axes.keys() - own.keys():
+            _scale(axes, key, *panel.axes[key])
+        axes.set(**own | texts | ({"yticklabels": ticks} if ticks else {}))
     if note := textwrap.fill(literal(panels[0].note, 200), 75):
         (grid[0].figure.suptitle if narrow else grid[0].set_title)(note, fontsize=9)
     return _with_legend(grid)
+
+
+def _scale(axes: Any, key: str, name: str, knee: float) -> None:
+    """A root scale shows small counts beside large ones; a symlog one, a long tail."""
+    if name == "symlog":
+        getattr(axes, f"set_{key}")(name, linthresh=10 ** math.ceil(math.log10(knee)))
+        getattr(axes, f"{key[0]}axis").get_major_locator().set_params(numticks=7)
+    else:
+        getattr(axes, f"set_{key}")(
+            "function",
+            functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)),
+        )
 
 
 def _grid(kind: str, panels: list[Panel]) -> list[Any]:

@@ -15,8 +15,11 @@ from bayescoin.charts.chart import Panel
 from bayescoin.display import text
 from bayescoin.display.comparison import Lead, of_contrast
 from bayescoin.display.numbers import HEADERS, cells
+from bayescoin.errors import listed
 
 MOST_ROWS, MOST_DIAGNOSED = 500, 20
+MISFITS = {"overdispersion": "more spread than it allows", "excess_zeros": "too many zeros"}
+MISFITS |= {"outliers": "outliers", "unequal_variance": "an uneven spread", "curvature": "a curve"}
 FORMATS = {"r_hat": ".3f", "ess_bulk": ",.0f", "ess_tail": ",.0f", "mcse_mean": ".2g"}
 
 
@@ -43,6 +46,8 @@ def snippet(fit: Result) -> str:
 
 def _headline(fit: Result, lead: Lead | None) -> str:
     codes = {finding.code for finding in fit.findings}
+    if misfits := [words for code, words in MISFITS.items() if code in codes]:
+        return f"Take care: the model does not fit, as the data have {listed(misfits)}."
     if codes & UNTRUSTWORTHY:
         return "Take care: some of these numbers should not be trusted."
     if lead and "prior_conflict" not in codes:

@@ -21,6 +21,7 @@ from bayescoin.optimise.tolerances import STEP
 from bayescoin.problem.closed_forms import Exact
 from bayescoin.problem.hooks import Arrays, Declaration
 from bayescoin.problem.labels import Labels
+from bayescoin.problem.observations import Observations
 from bayescoin.problem.parameters import Block
 from bayescoin.problem.priors import Prior
 from bayescoin.sample.nuts import Settings
@@ -62,6 +63,14 @@ class Problem(Labels):
     @abstractmethod
     def observed(self) -> dict[str, dict[Block, np.ndarray]]:
         """ArviZ's groups that describe the data."""
+
+    @abstractmethod
+    def observations(
+        self, point: np.ndarray, most: int | None
+    ) -> tuple[list[Observations], int | None]:
+        """The rows at these values of the labels. If they are a sample of about `most`, also how
+        many of them were picked at random: the others are those with the most extreme responses.
+        """
 
     @abstractmethod
     def extended(self, more: Any) -> "Problem":

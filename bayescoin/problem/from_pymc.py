@@ -22,6 +22,7 @@ from bayescoin.problem import builder, implied, new_rows, plain, wording
 from bayescoin.problem.base import Heading, Predicting, Problem
 from bayescoin.problem.derived import Derived
 from bayescoin.problem.hooks import Arrays, Declaration
+from bayescoin.problem.observations import Observations, as_in, observations
 from bayescoin.problem.parameters import Block
 from bayescoin.problem.roles import Roles, in_order_of, without_initvals
 
@@ -149,6 +150,16 @@ class FromPyMC(Problem):
     def observed(self) -> dict[str, dict[Block, np.ndarray]]:
         found = {self.block(name, x.shape): x for name, x in self.responses.items()}
         return {"observed_data": found} if found else {}
+
+    def observations(self, point: np.ndarray, most: int | None) -> tuple[list[Observations], None]:
+        found, table = [], kinds.named(self.data) if tables.is_table(self.data) else {}
+        for x in observations(self.roles, self.values, self.variables(point[None]), self.pymc):
+            if self.responses[x.name].ndim == 1:
+                x = x._replace(
+                    index=self._index(_complete(self.data, len(x.y)), x.name, len(x.y), x.y)
+                )
+            found.append(x._replace(predictors=as_in(table, x.predictors)))
+        return found, None
 
     def log_likelihood(self, values: np.ndarray) -> float:
         """With every Potential. NaN where it is simulated, and so never the same twice."""

@@ -21,10 +21,12 @@ from bayescoin.problem.base import Heading, Predicting, Problem
 from bayescoin.problem.closed_forms import Exact
 from bayescoin.problem.derived import Derived
 from bayescoin.problem.hooks import Arrays, Declaration, is_piecewise
+from bayescoin.problem.observations import Observations, observations
 from bayescoin.problem.parameters import Block, Parameter, describe, resolve
 from bayescoin.problem.roles import Roles
 
 CHUNK = 50_000  # rows turned into a design at a time
+EXTREMES = 10  # the least and the greatest responses that a sample of the rows always holds
 
 
 def arrays_of(model: Declaration, table: pd.DataFrame, encoding: Encoding) -> Arrays:
@@ -53,6 +55,9 @@ class FromTable(Problem):
     dropped: int = 0
     held: Sequence[Parameter] = ()  # an earlier fit's priors
     whole: Arrays | None = None  # the rows before compression, where they stand in for the table
+    sample: pd.DataFrame | None = (
+        None  # of rows that were read piece by piece, to check the model on
+    )
 
     @classmethod
     def of(cls, model: Declaration, table: pd.DataFrame, old: Encoding | None = None) -> Self:
@@ -188,6 +193,38 @@ class FromTable(Problem):
         if (trials := self.model.reader.trials_in(table)) is not None:
             groups["constant_data"] = {Block("trials", block.coords): trials}
         return groups
+
+    def observations(
+        self, point: np.ndarray, most: int | None
+    ) -> tuple[list[Observations], int | None]:
+        reader, sampled = self.model.reader, None
+        table = self.sample if most and self.sample is not None else self.original()
+        if (
+            most
+            and self.table is not None
+            and (some := self.some(max(most, len(self.rows.weights)))) is not None
+        ):
+            y, sampled = self.model.response(table, self.encoding), len(some)
+            ends = np.argpartition(
+                y.reshape(len(y), -1)[:, 0], [EXTREMES % len(y), -EXTREMES % len(y)]
+            )
+            table, ends = (
+                repeated(reader, table, some),
+                table.iloc[np.r_[ends[:EXTREMES], ends[-EXTREMES:]]],
+            )
+            table = pd.concat([table, ends[~ends.index.isin(table.index)]])
+        elif most:
+            table = repeated(reader, table)
+        arrays = Rows.of(arrays_of(self.model, table, self.encoding)).arrays | self.constants
+        roles = to_pymc.general(self.model, self.parameters, arrays, self.coords, whole=True)
+        values = Values(to_pymc.numbers(self.parameters, arrays, self.coords))
+        found = observations(roles, values, self.variables(point[None]), lambda: self.on(arrays))
+        named = reader.as_numbers(table, self.encoding)
+        return [
+            x._replace(index=table.index, predictors=x.predictors if named is None else named)
+            for x in found
+            if len(x.y) == len(table)
+        ], sampled
 
     def extended(self, more: Any) -> "FromTable":
         model, table = self.model, self.model.read(more)

@@ -83,6 +83,10 @@ class Declaration:
     def latent(self, encoding: Encoding) -> Block | None:
         return None
 
+    def instead(self, code: str, column: str) -> str | None:
+        """The call to try next, after a misfit of this kind along this predictor, if any."""
+        return None
+
     # From the user's table to arrays. A built-in model picks a reader; a subclass may override.
 
     @cached_property

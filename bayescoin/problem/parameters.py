@@ -187,7 +187,7 @@ def _resolved(x: Parameter, given: Mapping[str, list[Prior]], old: Parameter | N
         len(out.pieces) > 1 or (anchor is not None and len({p.origin for p in priors}) > 1)
     ):
         raise InputError(
-            f"The entries of {x.name!r} are ordered, and need priors of one family, for all of them."
+            f"The entries of {x.name!r} are ordered: give them all priors of one family."
         )
     return out
 

@@ -18,6 +18,7 @@ from bayescoin.problem.from_table import FromTable, rows_of
 from bayescoin.problem.hooks import Declaration, is_piecewise, needed_columns
 
 MOST_CELLS = 200_000_000  # of rows that do not compress
+SAMPLED = 20_000  # rows that are kept, to check the model on
 FEW_ROWS = 1000  # a piece that compresses to so few is never too large
 
 
@@ -53,6 +54,7 @@ class _Piece(NamedTuple):
     dropped: int
     encoding: Encoding
     rows: Rows | None  # None until the whole table's encoding is known
+    sample: pd.DataFrame | None = None
 
 
 def _piece(model: Declaration, known: Encoding | None, limit: float, frame: pd.DataFrame) -> _Piece:
@@ -71,7 +73,13 @@ def _piece(model: Declaration, known: Encoding | None, limit: float, frame: pd.D
             f"These rows do not compress, and past {MOST_CELLS:,} values they are too many to "
             "hold. Round or bin the continuous columns, or fit a sample."
         )
-    return _Piece(model.reader.count(table), dropped, encoding, rows)
+    count = model.reader.count(table)
+    places = np.random.default_rng(0).choice(
+        count, min(count, int(SAMPLED * limit / MOST_CELLS) + 1), replace=False
+    )
+    return _Piece(
+        count, dropped, encoding, rows, readers.repeated(model.reader, table, np.sort(places))
+    )
 
 
 def _each(data: Any, work: Callable[[pd.DataFrame], _Piece]) -> list[_Piece]:
@@ -98,4 +106,5 @@ def _in_pieces(model: Declaration, data: Any) -> FromTable:
     if any(x.used and (x.encoding != encoding or x.rows is None) for x in pieces):
         pieces = _each(data, partial(_piece, model, encoding, limit))
     rows = model.compress(Rows.stacked([x.rows for x in pieces if x.rows]))
-    return FromTable(model, None, encoding, rows, used, dropped)
+    sample = pd.concat([x.sample for x in pieces if x.used])
+    return FromTable(model, None, encoding, rows, used, dropped, sample=sample)

@@ -17,6 +17,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayescoin.compile import graphs
 from bayescoin.compile.program import Program
+from bayescoin.compile.tails import Tails
 from bayescoin.errors import InputError, check_known, listed
 from bayescoin.problem.hierarchy import non_centred
 
@@ -36,6 +37,8 @@ def _has_density(rv: Variable) -> bool:
 
 class Roles:
     """The part that each variable and Potential of a model plays, and its program."""
+
+    _tails: dict[Variable, Tails] | None = None
 
     @graphs.building()
     def __init__(
@@ -113,6 +116,13 @@ class Roles:
             f" variant is unknown. Mark each: from_pymc(model, potentials={{{example}}}), or"
             " 'likelihood'."
         )
+
+    def tails(self, names: list[str]) -> dict[Variable, Tails]:
+        """Of each observed variable whose rows are independent, given the variables `names`."""
+        if self._tails is None:
+            rvs = (rv for rv in self.model.observed_RVs if not rv.owner.op.ndim_supp)
+            self._tails = {rv: Tails(self.model, rv, names) for rv in rvs}
+        return self._tails
 
     @cached_property
     def spikes(self) -> Literal["", "mixture", "tails"]:

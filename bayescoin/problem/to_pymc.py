@@ -26,16 +26,22 @@ def ordinary(model: Declaration, parameters: Parameters, arrays: Arrays, coords:
     return _declared(model.declare, parameters, arrays, coords, cut=True)
 
 
-def general(model: Declaration, parameters: Parameters, arrays: Arrays, coords: Coords) -> Roles:
-    """With no size or number baked in: one for each set of prior families and of data types."""
+def general(
+    model: Declaration, parameters: Parameters, arrays: Arrays, coords: Coords, whole: bool = False
+) -> Roles:
+    """With no size or number baked in: one for each set of prior families and of data types.
+
+    `whole` keeps the latents that the model would integrate out.
+    """
+    marginal = None if whole else model.marginal
     layout = tuple((name, x.dtype.str, x.ndim) for name, x in arrays.items())
     # `declare` may branch on any argument but a constant's value and the one that picks the data.
     first = [name for name, x in list(model.arguments.items())[:1] if isinstance(x, str)]
     picks = [name for name in first if model.arguments[name] == model.reader.column]
     options = {k: x for k, x in model.arguments.items() if k not in (*picks, *model.constants())}
-    key = type(model), repr(options), layout, tuple(x.structure for x in parameters)
+    key = type(model), not marginal, repr(options), layout, tuple(x.structure for x in parameters)
     if key not in _GENERAL:
-        declared = _declared(model.marginal or model.declare, parameters, arrays, coords, cut=False)
+        declared = _declared(marginal or model.declare, parameters, arrays, coords, cut=False)
         weights = pytensor.shared(np.ones(2), "weights") if model.compress else None
         _GENERAL.setdefault(key, roles_of(declared, parameters, weights))
     return _GENERAL[key]
