@@ -122,6 +122,6 @@ def _described(x: Misfit, seen: Observations, rows: int) -> str:
             " allows, so intervals are too narrow where it is wide, and too wide elsewhere."
         )
     return (
-        f"The response curves along {column}: that is {min(x.size, 0.99):.0%} of the variance that the model"
-        " leaves, so its predictions are biased and its intervals miss."
+        f"The response curves along {column}: that is {min(x.size, 0.99):.0%} of the variance that"
+        " the model leaves, so its predictions are biased and its intervals miss."
     )

@@ -16,6 +16,7 @@ CLEAR = 0.001  # each check's p-value, allowing for the rows or the predictors t
 FEWEST_ROWS = 8  # beyond the parameters; fewer show nothing of a distribution's shape
 MOST_ROWS = 2000  # for all but outliers: these show any misfit that is large enough to matter
 MOST_PREDICTORS, MOST_LEVELS, FEWEST_VALUES = 30, 12, 5  # tried; of a factor; to show a curve
+DRAGGED = 20  # with fewer rows for each parameter, one outlier moves the fit enough to hide
 FEWEST_IN_GROUP = 4  # rows, to have a spread
 # What matters.
 FAR, GROSS, INFLATION = 4.5, 10.0, 1.05  # in sds, if it widens the spread so; or whatever it does
@@ -46,11 +47,15 @@ def misfits(seen: Observations, parameters: int, sampled: int) -> Iterator[Misfi
     z = seen.residuals
     if sampled - parameters < FEWEST_ROWS or not np.isfinite(z).all():
         return
+    columns = dict(list(seen.predictors.items())[:MOST_PREDICTORS])
+    if len(z) < DRAGGED * parameters and len(
+        _outliers(freed := _freed(z, columns, parameters), parameters)[0]
+    ):
+        z = freed
     fair = np.random.default_rng(0).permutation(sampled)[:MOST_ROWS]
     fair = fair[~np.isin(fair, _outliers(z, parameters)[0])]
     counts = bool(np.isfinite(seen.zero).all())
-    columns = dict(list(seen.predictors.items())[:MOST_PREDICTORS]) | {MEAN: seen.mean}
-    columns = {k: x for k, x in columns.items() if np.ptp(x[fair] * 1.0) > 0}
+    columns = {k: x for k, x in (columns | {MEAN: seen.mean}).items() if np.ptp(x[fair] * 1.0) > 0}
     curves = {
         k: _curve(x[fair], z[fair], counts) for k, x in columns.items() if x.dtype.kind == "f"
     }
@@ -72,6 +77,22 @@ def misfits(seen: Observations, parameters: int, sampled: int) -> Iterator[Misfi
     for code, found in (("unequal_variance", spread), ("curvature", curve)):
         if found:
             yield Misfit(code, found[1].size, found[0])
+
+
+def _freed(z: np.ndarray, columns: dict[str, np.ndarray], parameters: int) -> np.ndarray:
+    """The residuals if the worst row had not dragged the fit, which spreads its error to others."""
+    parts = [
+        x - x.mean() if x.dtype.kind == "f" else x[:, None] == np.unique(x)[1:]
+        for x in columns.values()
+    ]
+    design, worst = np.column_stack([np.ones(len(z)), *parts]), np.abs(z).argmax()
+    if design.shape[1] > parameters or not np.isfinite(design).all():
+        return z
+    others = np.arange(len(z)) != worst
+    inverse = np.linalg.pinv(design[others])
+    freed = z - design @ inverse @ z[others]
+    freed[worst] /= np.hypot(1, np.linalg.norm(design[worst] @ inverse))
+    return freed
 
 
 def _outliers(z: np.ndarray, parameters: int) -> tuple[np.ndarray, float]:

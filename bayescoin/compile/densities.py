@@ -128,7 +128,7 @@ def mean(rv: Variable) -> Variable:
     op = rv.owner.op
     if isinstance(op, NegBinomialRV):
         alpha, p = op.dist_params(rv.owner)
-        return pt.full_like(rv, alpha * pt.exp(-_log_odds(p)), dtype="float64")
+        return pt.second(means.mean(rv), alpha * pt.exp(-_log_odds(p)))
     if found := spare_zeros(rv):
         return found[0][..., 1] * mean(found[1])
     return means.mean(rv)

@@ -177,7 +177,10 @@ def _transformed_limits(peak: Peak, se: np.ndarray) -> np.ndarray:
         neighbour = i and target.sources[i - 1] is target.sources[i]
         # An entry that is pressed to an edge keeps no spread; one that happens to lie there does.
         pressed = not se[i] > tol.SLIGHT * abs(start - last)
-        if abs(last) > max(tol.GROWING * abs(earlier), tol.MARGIN * abs(start) + 1):
+        onward = (last - earlier) * np.sign(last - start)
+        if onward > max(1.0, tol.NEGLIGIBLE * abs(last - start)):  # as a cutpoint does, by steps
+            limits[i] = np.sign(last - start) * np.inf
+        elif abs(last) > max(tol.GROWING * abs(earlier), tol.MARGIN * abs(start) + 1):
             limits[i] = np.sign(last) * np.inf
         elif pressed and abs(last) < tol.ON_RIDGE * abs(start):
             limits[i] = 0.0
