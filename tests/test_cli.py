@@ -185,3 +185,12 @@ def test_quantities_and_contrasts_are_options(run, tmp_path):
     assert "Unknown label 'z'" in run(line, "r=z", code=2)
     assert "takes a name" in run(line, "x/sigma", code=2)
     assert "--by gives a table" in run(line, "r=x", "--by", "shop", code=2)
+
+
+def test_a_family_takes_its_options_and_further_formulas(run):
+    line = "regression data.csv --family gamma --formula years~x --formula alpha~g --weights trials"
+    found = json.loads(run(f"{line} --censored hit --json --seed 1"))["parameters"]
+    options = {"family": "gamma", "weights": "trials", "censored": "hit"}
+    mle = bc.Regression(["years~x", "alpha~g"], **options).find_MLE(DATA)
+    assert {label: x["mle"] for label, x in found.items()} == digits(mle.values.to_dict())
+    assert "weibull" in run("regression data.csv --formula y~x --family wibull", code=2)

@@ -1,8 +1,10 @@
 """Simulation-based calibration: a truth drawn from the prior has a uniform rank among the draws."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
+from worlds import world as of_family
 
 import bayescoin as bc
 
@@ -24,6 +26,20 @@ def a_line(rng):
     return [a, b, sigma], {"x": X, "y": rng.normal(a + b * X, sigma)}
 
 
+def a_family(family, priors, others):
+    """Its model, and its world: the priors' draws, and 30 rows at each."""
+
+    def draw(rng):
+        truth = [*rng.normal(0, 0.7, 3 - (family == "ordinal")), *others(rng)]
+        data = of_family(family, 30, rng, truth)
+        ratings = pd.Categorical(data.y, [1, 2, 3, 4], True) if family == "ordinal" else data.y
+        return truth, data.assign(y=ratings)
+
+    terms = ["beta", *["Intercept"] * (family != "ordinal")]
+    priors = dict.fromkeys(terms, "Normal(0, 0.7)") | priors
+    return bc.Regression("y ~ x + g", family=family, priors=priors), draw
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "world"),
@@ -36,6 +52,11 @@ def a_line(rng):
                 priors={"Intercept": "Normal(0, 2)", "x": "Laplace(0, 1)", "sigma": "Gamma(3, 2)"},
             ),
             a_line,
+        ),
+        a_family("negative_binomial", {"alpha": "Gamma(3, 1)"}, lambda rng: [rng.gamma(3)]),
+        a_family("weibull", {"alpha": "Gamma(6, 3)"}, lambda rng: [rng.gamma(6) / 3]),
+        a_family(
+            "ordinal", {"cutpoint": "Normal(0, 1.5)"}, lambda rng: np.sort(rng.normal(0, 1.5, 3))
         ),
     ],
 )
