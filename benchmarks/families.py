@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 FORMULA = "y ~ x0 + x1 + x2 + x3 + x4"
-# Bambi's name for each, where it differs. For a lognormal it is given the normal of log(y).
+# Bambi's name for each.
 THEIRS = {
     "normal": "gaussian",
     "student_t": "t",
@@ -24,7 +24,7 @@ THEIRS = {
     "zero_inflated_poisson": "zero_inflated_poisson",
     "zero_inflated_negative_binomial": "zero_inflated_negativebinomial",
     "gamma": "gamma",
-    "lognormal": "gaussian",
+    "lognormal": "lognormal",
     "hurdle_lognormal": "hurdle_lognormal",
     "weibull": "weibull",
     "beta": "beta",
@@ -66,7 +66,6 @@ def bambi(family, data):
 
     if family == "ordinal":
         data["y"] = pd.Categorical(data["y"], ordered=True)
-    data["y"] = np.log(data["y"]) if family == "lognormal" else data["y"]
     link = {"link": "log"} if family == "gamma" else {}
     model = bmb.Model(FORMULA, data, family=THEIRS[family], **link)
     model.fit(chains=4, inference_method="nutpie", progressbar=False, random_seed=0)

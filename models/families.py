@@ -60,6 +60,9 @@ class Family:
     extra_starts: int = 0  # more than none where the likelihood may have several maxima
     instead: Mapping[str, str] = field(default_factory=dict)  # the family to try, by misfit
 
+    def __reduce__(self) -> str:
+        return self.distribution.__name__  # it is pickled as that name in this module
+
 
 FAMILIES: dict[str, Family] = {}
 

@@ -18,7 +18,8 @@ from bayescoin.data.responses import REAL
 from bayescoin.data.rows import distinct, triangular
 from bayescoin.errors import InputError, check_known, listed, unknown
 from bayescoin.model import Arrays, AskPrior, Encoding, Exact, Model, Parameter, Priors, Rows
-from bayescoin.problem.closed_forms import gaussian, log_concave, normal_model
+from bayescoin.optimise.maximum import Maximum
+from bayescoin.problem.closed_forms import ByName, gaussian, log_concave, normal_model
 from bayescoin.problem.parameters import known_scale
 
 
@@ -150,7 +151,7 @@ class Regression(Model):
             else self.concave and log_concave(rows, parameters)
         )
 
-    def conjugate(self, rows: Rows, priors: Any, mode: Any) -> Exact | None:
+    def conjugate(self, rows: Rows, priors: ByName, mode: Maximum) -> Exact | None:
         return gaussian(rows, priors, mode) if self.gaussian else None
 
     def instead(self, code: str, column: str) -> str | None:

@@ -29,7 +29,7 @@ def reference():
 
 @pytest.fixture
 def tolerant():
-    """For tests of point estimates on data so few that NUTS rightly warns."""
+    """For tests of numbers alone, on data too few for NUTS or that the model does not fit."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bc.BayescoinWarning)
         yield

@@ -126,6 +126,12 @@ def test_the_imports_and_the_dependencies_are_the_same():
     assert {homes[name][0].lower().replace("_", "-") for name in imported - others} == declared
 
 
+def test_a_pickled_family_is_the_same_one():
+    model = bc.Regression("count ~ x", family="negative_binomial")
+    copied = pickle.loads(pickle.dumps(model))
+    assert copied.family is model.family and copied.reader.kind is model.reader.kind
+
+
 def test_a_model_with_a_spline_pickles():
     model = bc.LinearRegression("y ~ 0 + cr(x, df=3)")
     assert (

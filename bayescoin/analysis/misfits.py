@@ -167,7 +167,7 @@ def _spread(x: np.ndarray, z: np.ndarray) -> _Trend | None:
         return None
     medians = np.array([np.median(z[group == k]) for k in range(len(sizes))])
     distance = np.abs(z - medians[group])
-    distance *= np.sqrt(sizes / (sizes - 1))[group]
+    distance *= np.sqrt(sizes / np.maximum(sizes - 1, 1))[group]
     means, used = np.bincount(group, distance) / sizes, kept[group]
     between = sizes[kept] @ (means[kept] - distance[used].mean()) ** 2 / (levels - 1)
     df = used.sum() - levels

@@ -13,6 +13,7 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.type import DenseTensorType
 
 from bayescoin.compile import densities, graphs
 from bayescoin.compile.program import Function, Values
@@ -50,7 +51,7 @@ class Tails:
         columns = [
             x
             for x in leaves
-            if x not in inputs.values() and isinstance(x.type, pt.TensorType) and x.ndim in (1, 2)
+            if x not in inputs.values() and isinstance(x.type, DenseTensorType) and x.ndim in (1, 2)
         ]
         self.columns = [(x.name or "").removesuffix("_data") for x in columns]
         outputs = graphs.rebuild(
@@ -66,7 +67,9 @@ class Tails:
         own, columns = found[: len(Rowwise._fields)], found[len(Rowwise._fields) :]
         rows = Rowwise(*(np.broadcast_to(x, own[0].shape).ravel() for x in own))
         return rows, [
-            x for x in zip(self.columns, columns, strict=True) if len(x[1]) == len(rows.y)
+            (name, x)
+            for name, x in zip(self.columns, columns, strict=True)
+            if len(x) == len(rows.y)
         ]
 
 

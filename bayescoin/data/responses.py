@@ -36,6 +36,10 @@ class Numbers:
     def __init__(self, allowed: Callable = np.isfinite, is_not: str = "", whole: bool = False):
         self.allowed, self.is_not, self.whole = allowed, is_not, whole
 
+    def __reduce__(self) -> str:
+        """Each kind exists once, and so is pickled as its name."""
+        return next(name for name, x in globals().items() if x is self)
+
     def encode(self, y: pd.Series) -> Encoding:
         return Encoding()
 

@@ -114,6 +114,7 @@ class Parameter:
             rows = [self.prior[i].numbers for i in at]
             whole = self.kind == "simplex" or not self.coords
             columns = rows[0] if whole else zip(*rows, strict=True) if at else [(), ()]
+            found[f"{name}_count"] = np.array(len(at))
             found |= {f"{name}_prior_{k}": np.array(x, dtype=float) for k, x in enumerate(columns)}
         if len(self.pieces) > 1:
             found[f"{self.name}_order"] = np.argsort(order)

@@ -93,7 +93,9 @@ def _prior(x: Parameter, cut: bool) -> Any:
             parts.append(pm.Deterministic(name, pt.as_tensor(own[0]), **options))
             continue
         size = (len(at),) if x.coords and x.kind != "simplex" else None
-        rv, bounds = prior.variable(own, size if cut or not own else None), {}
+        if size and not cut and prior.dist is None:  # its numbers give the size, if it has any
+            size = None if own else (known[f"{name}_count"],)
+        rv, bounds = prior.variable(own, size), {}
         if x.kind == "ordered":
             start = np.array(x.start) if cut else None
             bounds = {"default_transform": transforms.ordered, "initval": start}

@@ -39,7 +39,7 @@ def test_one_more_point_of_iq(reference):
 
 
 @pytest.mark.parametrize("seed", seeds(2, 30))
-def test_errors_match_get_margeff(seed):
+def test_errors_match_get_margeff(seed, tolerant):
     data = regression_data(100 + 17 * seed, seed).assign(b=lambda x: (x.g == "b") * 1.0)
     data["k"] = np.random.default_rng(seed).integers(0, 5, len(data))
     formula = ["hit", "count"][seed % 2] + " ~ x + b + k"
@@ -97,7 +97,7 @@ def test_by_averages_over_each_group_s_own_rows(fit):
     ],
     ids=repr,
 )
-def test_rows_count_by_their_trials_or_exposure(model, per):
+def test_rows_count_by_their_trials_or_exposure(model, per, tolerant):
     fit = model.fit(DATA, seed=1)
     rates = [fit.predict(DATA.assign(g=g))["mean"].sum() / DATA[per].sum() for g in "abc"]
     assert list(fit.contrast("g")["expected"]) == digits(rates)

@@ -47,7 +47,7 @@ def test_a_sum_along_a_ridge_is_determined_and_another_is_not():
 
 
 @pytest.mark.parametrize("seed", seeds(3, 40))
-def test_errors_match_statsmodels_on_random_designs(seed):
+def test_errors_match_statsmodels_on_random_designs(seed, tolerant):
     rng = np.random.default_rng(seed)
     data = regression_data(int(rng.integers(60, 400)), seed)
     data["x"] = (data.x + rng.choice([0, 20])) * 10.0 ** rng.integers(-3, 4)

@@ -107,7 +107,7 @@ def test_a_backticked_name_is_only_a_name(tmp_path):
         ("I(x^2)", r"x\*\*2"),
         ("poly(x, 2, raw=TRUE)", "True"),
         ("relevel(g, ref='b')", "Treatment"),
-        ("x + offset(log(z))", "exposure="),
+        ("x:offset(log(z))", "no coefficient"),
         ("I(g %in% c('a', 'b'))", "list|comparisons"),
     ],
 )

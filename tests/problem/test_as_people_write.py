@@ -149,7 +149,8 @@ def test_correlated_effects_are_lme4_s_and_print_as_sds_and_a_correlation(refere
         own = (pm.Normal("beta", [250, 0], 100) + z((18, 2)) @ chol.T)[who]
         pm.Normal("y", own[:, 0] + own[:, 1] * days, tau("sigma", sigma=50), observed=data.Reaction)
 
-    fit, shown = own(declare).fit(seed=1), ["L_stds[0]", "L_stds[1]", "L_corr[0, 1]"]
+    with pytest.warns(bc.BayescoinWarning, match="row 56"):
+        fit, shown = own(declare).fit(seed=1), ["L_stds[0]", "L_stds[1]", "L_corr[0, 1]"]
     assert list(fit.mle.values[shown]) == pytest.approx([23.7806, 5.7168, 0.0813], abs=1e-3)
     assert "\nL_corr[0, 1] " in str(fit) and "L[0]" not in str(fit)
     theirs = fit.idata["posterior"]["L_corr"][..., 0, 1]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from helpers import assert_moments, codes, digits, near, seeds
+from helpers import assert_moments, codes, digits, near, regression_data, seeds
 
 import bayescoin as bc
 
@@ -117,3 +117,11 @@ def test_a_default_that_moves_a_well_determined_estimate_warns():
 def test_what_the_user_s_own_prior_does_is_not_blamed_on_a_default():
     fit = bc.LinearRegression("y ~ x", priors={"x": "Normal(0, 0.1)"}).fit(YEARS[:12], seed=1)
     assert abs(fit.compare().loc["sigma", "prior_pull"]) > 1 and "default_prior" not in codes(fit)
+
+
+def test_one_compiled_model_serves_any_number_of_flat_priors():
+    data = regression_data().assign(g=lambda x: x.g.mask(x.g == "c", "b"))
+    for table in (data, regression_data()):
+        fit = bc.LinearRegression("y ~ g", priors={"beta": "Flat"}).fit(table, seed=1)
+        means = table.groupby("g").y.mean().to_numpy()
+        assert list(fit.mle.values[1:-1]) == digits(list(means[1:] - means[0]))

@@ -62,7 +62,7 @@ def log_joint(model, data, flat=False):
     ],
     ids=repr,
 )
-def test_a_closed_form_is_the_declaration_up_to_a_constant(model):
+def test_a_closed_form_is_the_declaration_up_to_a_constant(model, tolerant):
     fit, joint = model.fit(DATA, seed=1), log_joint(model, DATA)
     ((name, draws),), exact = (
         fit.idata["posterior"].data_vars.items(),
