@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+from bayescoin.models import group_effects
 from bayescoin.models.families import Family, Other, Rough
 from scipy.special import logit
 
@@ -48,6 +49,10 @@ def parameters(
     rough = Rough(shares @ rows["y"], shares @ (rows["y"] == 0), scale, rest)
     for name in reader.parameters:
         found.append(_other(name, family.others[name](rough), reader, rows, encoding))
+    if reader.groups:
+        counts = family.response is COUNTS or reader.trials
+        group_effects.require_estimable(reader, rows, encoding, bool(counts or sigma))
+        found += group_effects.parameters(reader, rows, encoding, width, WIDTH)
     names = Counter(name for x in found for name in {x.name, *x.labels})
     for name in (name for name, count in names.items() if count > 1):
         raise InputError(f"The term {name!r} has the name of a parameter. Rename its column.")

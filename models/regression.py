@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from bayescoin.models import default_priors, remedies
+from bayescoin.models import default_priors, group_effects, remedies
 from bayescoin.models.families import FAMILIES
 from bayescoin.models.links import LOG_ODDS
 
@@ -34,8 +34,10 @@ class Regression(Model):
 
     def declare(self, prior: AskPrior, data: Arrays) -> None:
         def predictor(prefix: str, beta: Any) -> Any:
-            eta, offset = data[f"{prefix}X"] @ beta, data.get(f"{prefix}offset")
-            return eta if offset is None else eta + offset
+            more = (x for x in (data.get(f"{prefix}offset"), groups.get(prefix)) if x is not None)
+            return sum(more, data[f"{prefix}X"] @ beta)
+
+        groups = group_effects.declared(self.reader, prior, data) if self.reader.groups else {}
 
         given: dict[str, Any] = {
             name: data[name] for name in ("trials", "scores", "sigma") if name in data
@@ -108,14 +110,13 @@ class Regression(Model):
                 )
         free = [x for x in self.family.others if not (x == "sigma" and sigma)]
         self.reader = Design(formula, self.family.response, free, columns | {"weights": weights})
-        plain = not (censored or self.reader.others)
+        plain = not (censored or self.reader.others or self.reader.groups)
         self.gaussian = plain and name in ("normal", "lognormal")  # so that least squares solves it
         self.concave = plain and not self.family.others
-        self.linear, self.exact_test = (
-            self.family.response is REAL and not self.reader.others,
-            "t" if self.gaussian else None,
-        )
-        self.extra_starts = self.family.extra_starts or int(bool(self.reader.others))
+        varying = bool(self.reader.others or self.reader.groups)
+        self.linear = self.family.response is REAL and not varying
+        self.exact_test = "t" if self.gaussian else None
+        self.extra_starts = self.family.extra_starts or int(varying)
 
     def constants(self) -> Arrays:
         return {"sigma": np.array(self.sigma)} if self.sigma else {}
@@ -162,7 +163,9 @@ class Regression(Model):
         if not has_dot(self.reader.text):
             return self
         available = (data if tables.is_lazy(data) else tables.as_frame(data)).columns
-        text = Formula(self.reader.text, [x for x in available if x not in self.reader.beside]).text
+        taken = [*self.reader.beside, *self.reader.grouping]
+        text = Formula(self.reader.text, [x for x in available if x not in taken]).text
+        text = " + ".join([text, *self.reader.group_texts])
         formulas = [text, *self.arguments["formula"][1:]] if self.reader.others else text
         model = type(self)(**self.arguments | {"formula": formulas})  # type: ignore[arg-type]
         model.priors = self.priors

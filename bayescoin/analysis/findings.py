@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayescoin.analysis import checks, on_priors, on_shape
+from bayescoin.analysis import checks, on_groups, on_priors, on_shape
 from bayescoin.analysis.pipeline import COLUMNS, Finding, Solution, side_by_side, summary
 from bayescoin.errors import counted, listed
 from bayescoin.optimise.laplace import Marginal
@@ -31,6 +31,7 @@ def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
         found.append(Finding("rows_dropped", None, f"{rows} with a missing value {were} dropped."))
     kinds = (
         _statuses,
+        on_groups.singular,
         on_shape.optima,
         _spikes,
         _methods,

@@ -22,6 +22,12 @@ def worst(sizes: np.ndarray, above: float) -> list[int]:
     return [int(i) for i in np.argsort(-sizes, kind="stable") if sizes[i] > above]
 
 
+def worst_parameters(fit: Solution, sizes: np.ndarray, above: float) -> list[int]:
+    """The same, with latents after all the others."""
+    labels, latent = fit.problem.labels, fit.problem.latent_labels
+    return sorted(worst(sizes, above), key=lambda i: labels[i] in latent)
+
+
 def pair(first: float, second: float) -> tuple[str, str]:
     """Both with enough digits to tell them apart."""
     size = max(abs(first), abs(second))
@@ -62,7 +68,7 @@ def conflicts(fit: Solution) -> Iterator[Finding]:
         # A scale that grows to absorb the conflict is not its cause: judge at the data's answer.
         outer, own = np.flatnonzero(~target.latent), np.zeros(top.density.size)
         own[outer] = _shortfall(mle.peak if mle.status == "ok" else top, top.density.axes(outer).T)
-        blame = np.array([own[at].max() for at in target.sources])
+        blame = target.over_sources(own)
         moved = np.nan_to_num(((mode.values - mle.values) / mle.se)[: len(blame)] ** 2)
         at = np.argmax(np.where(blame > 0.5, blame + moved, 0) if blame.max() > 0.5 else moved)
         message = (
@@ -96,7 +102,7 @@ def too_narrow(fit: Solution) -> Iterator[Finding]:
 
 def pulls(fit: Solution, table: dict[str, np.ndarray]) -> Iterator[Finding]:
     labels, pull = fit.problem.labels, np.abs(table["prior_pull"])
-    for i in (moved := worst(pull, SMALL_PULL)[:MOST_NAMED]):
+    for i in (moved := worst_parameters(fit, pull, SMALL_PULL)[:MOST_NAMED]):
         start, end = pair(table["mle"][i], table["map"][i])
         move = f"from {start} (MLE) to {end} (MAP), {pull[i]:.2f} posterior sd"
         yield Finding("prior_pull", labels[i], f"The prior moved {labels[i]} {move}.")

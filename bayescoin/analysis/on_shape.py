@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bayescoin.analysis.on_priors import MOST_NAMED, pair, worst
+from bayescoin.analysis.on_priors import MOST_NAMED, pair, worst, worst_parameters
 from bayescoin.analysis.pipeline import Finding, Solution
 from bayescoin.errors import listed
 from bayescoin.optimise.density import Density
@@ -79,7 +79,7 @@ def gaps(fit: Solution, table: dict[str, np.ndarray]) -> Iterator[Finding]:
     labels, gap = fit.problem.labels, np.abs(table["map_gap"])
     if not np.isfinite(gap).any():
         return
-    for i in (named := (far := worst(gap, FAIR_GAP))[:MOST_NAMED]):
+    for i in (named := (far := worst_parameters(fit, gap, FAIR_GAP))[:MOST_NAMED]):
         mode, mean = table["map"][i], table["mean"][i]
         pearson = 3 * table["median"][i] - 2 * mean  # his rule for the mode of a skewed density
         why = "the joint mode is not where this parameter's own posterior peaks"

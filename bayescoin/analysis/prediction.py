@@ -29,6 +29,9 @@ def predict(fit: Result, new: Any, prob: float, draws: np.ndarray) -> pd.DataFra
     # A draw stands in for an estimate that failed, whose NaN could not serve as an index.
     failed = np.isnan(witnesses).all(axis=1)
     points = problem.variables(np.where(failed[:, None], draws[0, : witnesses.shape[1]], witnesses))
+    if new is not None:
+        named = problem.with_new_group(named, [seed, 0, 1])
+        points = problem.with_new_group(points, None)
     work = (delayed(_summarise)(*x, points, named, prob, [seed, k]) for k, x in enumerate(models))
     cores = -1 if len(place) > MANY_ROWS else 1
     threads = Parallel(cores, require="sharedmem", pre_dispatch="n_jobs")

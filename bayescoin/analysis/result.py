@@ -10,7 +10,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from bayescoin.analysis import checks
+from bayescoin.analysis import checks, on_groups
 from bayescoin.analysis.arms import Arms, Comparison
 from bayescoin.analysis.findings import findings_of
 from bayescoin.analysis.pipeline import COLUMNS, Finding, Solution, side_by_side, summary
@@ -25,6 +25,7 @@ from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import PROB, Posterior
 
 MOST_IN_COV = 1000
+MANY_LATENTS, FEW_LATENTS = 30, 6  # of more than the first, a table shows only the second
 
 
 class Maxima:
@@ -191,6 +192,8 @@ class Result:
 
     def first_shown(self, most: int) -> pd.DataFrame:
         """So many rows of that, among which are the single quantities that the user derived."""
+        if self.heading.latents > MANY_LATENTS:
+            most = min(most, len(self.shown) - self.heading.latents + FEW_LATENTS)
         asked = self.shown.index.isin([name for name, _ in self.heading.derived])
         return self.shown.iloc[np.sort(np.argsort(~asked, kind="stable")[:most])]
 
@@ -211,6 +214,9 @@ class Result:
     @property
     def details(self) -> dict[str, Any]:
         problem, values = self.problem, self.map.values.to_numpy()
+        if isinstance(problem, FromTable) and problem.model.reader.groups:
+            point = values if np.isfinite(values).all() else self.draws.flat.mean(axis=0)
+            return {"raw": on_groups.raw(problem, point)}
         if not (isinstance(problem, FromTable) and problem.model.details):
             return {}
         mode = {name: x[0] for name, x in problem.variables(values[None]).items()}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayescoin.analysis.decisions import smoothed
 from bayescoin.analysis.evidence import prior_alone
@@ -19,6 +20,7 @@ from bayescoin.optimise.newton import climb
 AXIS_RANGE = 15  # rows share an axis while the largest is at most this many times the smallest
 POINTS = ESTIMATORS[:2]
 REACH = 1.0  # an axis goes at most so many widths of the 95% interval beyond it
+MOST_EFFECTS = 6  # whose shrinkage is drawn
 FINE = 81  # points of a profile that need no spline between them
 
 
@@ -181,11 +183,15 @@ def learning(fit: Result, chosen: list[int]) -> list[Panel]:
 
 def shrinkage(fit: Result, chosen: list[int]) -> list[Panel]:
     if (raw := fit.details.get("raw")) is None:
-        raise InputError("The shrinkage plot is for the groups of PooledCoins and PooledMeans.")
-    raw = raw.dropna().sort_values()
+        raise InputError("The shrinkage plot is for the pooled models, and for group terms.")
+    blocks = fit.problem.latent_blocks[:MOST_EFFECTS]
+    return [_shrunk(fit, raw[x.labels].dropna().sort_values(), x.name) for x in blocks]
+
+
+def _shrunk(fit: Result, raw: pd.Series, name: str) -> Panel:
     raw = raw.iloc[thinned(len(raw), 100)]
     levels = np.array([raw, *fit.table.loc[raw.index, ["mle", "mean"]].to_numpy().T])
     series = dict[str, tuple](links=(levels, [0, 1, 2]))
     series |= {x: (levels[k], [k] * len(raw)) for k, x in enumerate(["raw", "mle dot", "mean dot"])}
     axes = labelled_rows(["raw", "empirical Bayes", "full Bayes"], margin=0.3)
-    return [Panel("", series, axes | {"xlabel": "theta of each group"})]
+    return Panel("", series, axes | {"xlabel": f"{name} of each group"})

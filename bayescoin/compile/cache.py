@@ -92,14 +92,17 @@ class _File:
     """Numba's cache of one function, as one file with a checksum."""
 
     def __init__(self, key: str) -> None:
+        self.key, self.folder = key, Path(pytensor.config.base_compiledir, "bayescoin")
+
+    def path(self, signature: Any) -> Path:
         machine = registry.cpu_target.target_context.codegen().magic_tuple()
         versions = [x.__version__ for x in (numba, np, scipy, pymc, pytensor)]
-        name = hashlib.sha256(repr((key, machine, versions, sys.version)).encode()).hexdigest()
-        self.path = Path(pytensor.config.base_compiledir, "bayescoin", name)
+        about = self.key, str(signature), machine, versions, sys.version
+        return self.folder / hashlib.sha256(repr(about).encode()).hexdigest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
-            content = self.path.read_bytes()
+            content = self.path(signature).read_bytes()
             if content[:32] == hashlib.sha256(content[32:]).digest():
                 context.refresh()
                 return compiler.CompileResult._rebuild(context, *pickle.loads(content[32:]))
@@ -109,14 +112,21 @@ class _File:
         if code.library.has_dynamic_globals:  # it holds addresses of this process
             return
         content = serialize.dumps(code._reduce())
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=self.folder()) as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(hashlib.sha256(content).digest() + content)
-            os.replace(draft, self.path)
+        with suppress(OSError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+                draft = Path(folder, "draft")
+                draft.write_bytes(hashlib.sha256(content).digest() + content)
+                os.replace(draft, self.path(signature))
 
-    def folder(self) -> Path:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        return self.path.parent
+
+def routine(function: Callable) -> Any:
+    """A function of arrays, compiled at its first call and kept under its file's contents."""
+    made = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
+    if pytensor.config.numba__cache:
+        source = Path(function.__code__.co_filename).read_bytes()
+        made._cache = _File(hashlib.sha256(source).hexdigest() + function.__name__)
+    return made
 
 
 def compiled(function: Callable, signature: Any, key: str | None, prepare: Any = None) -> Any:

@@ -56,7 +56,7 @@ class _Given:
     """
 
     def __init__(self, model: Any, draws: Draws, data: bool = True) -> None:
-        self.draws, self.count = draws, _count(draws)
+        self.draws, self.count, self.values = draws, _count(draws), model.rvs_to_values
         self.inputs = {model[name]: graphs.wide_type(model[name])(name) for name in draws}
         seen = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} if data else {}
         self.known = self.inputs | seen
@@ -111,6 +111,14 @@ class _Given:
         values = self.run(lambda: [make(x, self.graph(x)) for x in variables], rewrites)
         return {x.name: value for x, value in zip(variables, values, strict=True)}
 
+    def drawn(self, rv: Variable, rng: np.random.Generator) -> np.ndarray:
+        """Values of a variable that NumPy draws, a set for each draw of the others."""
+        op, node = rv.owner.op, self.graph(rv).owner
+        size = op.size_param(node)
+        size = size if isinstance(size.type, pt.TensorType) else self.values[rv].shape
+        shape, *arguments = self.run(lambda: [size, *op.dist_params(node)])
+        return _drawn(op, rng, arguments, (self.count, *shape[0].tolist()))
+
     def one_by_one(self, observed: Sequence[Variable], seed: Any) -> list[np.ndarray]:
         """For compound distributions, whose inner randomness a batch of draws would share."""
         with graphs.building():
@@ -156,23 +164,29 @@ def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
     chained = any(isinstance(x.owner_op, RNGConsumerOp) and x not in cut.inputs for x in above)
     plain = not chained and all(map(_is_plain, observed))
 
-    def batch(rv: Variable) -> np.ndarray:
-        op, node = rv.owner.op, cut.graph(rv).owner
-        size = op.size_param(node)
-        size = size if isinstance(size.type, pt.TensorType) else model.rvs_to_values[rv].shape
-        shape, *arguments = cut.run(lambda: [size, *op.dist_params(node)])
-        return _drawn(op, rng, arguments, (cut.count, *shape[0].tolist()))
-
     names = [rv.name for rv in observed]
     if plain:
         with suppress(NotImplementedError):  # some take no batch of arguments
-            return dict(zip(names, map(batch, observed), strict=True))
+            return dict(zip(names, (cut.drawn(rv, rng) for rv in observed), strict=True))
     try:
         return dict(zip(names, cut.one_by_one(observed, rng.integers(2**31)), strict=True))
     except (
         Exception
     ) as error:  # a flat density, a CustomDist with no random=, a hopeless truncation
         raise InputError(f"PyMC cannot simulate {listed(names)}: {first_line(error)}") from None
+
+
+def completed(model: Any, draws: Draws, names: Sequence[str], seed: Any) -> list[np.ndarray]:
+    """These variables, where each one that the draws lack is drawn; or with no seed, is its mean."""
+    found, rng = dict(draws), np.random.default_rng(seed)
+    for rv in (x for x in model.free_RVs if x.name not in draws):
+        cut = _Given(model, found, data=False)
+        if seed is None:
+            found |= cut.each([rv], lambda _, given: densities.mean(given))
+        else:
+            found[rv.name] = cut.drawn(rv, rng)
+    cut = _Given(model, found, data=False)
+    return cut.run(lambda: graphs.rebuild([model[x] for x in names], cut.known))
 
 
 def _drawn(op: Any, rng: np.random.Generator, arguments: list, size: tuple) -> np.ndarray:

@@ -29,9 +29,13 @@ _RECIPE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 _KERNELS: dict[str, Any] = {}
 
 
-def compile_kernel(parameters: Graph, numbers: Graph, terms: Graph) -> Any:
-    """A C function of four addresses: `table`, the terms' weights, the point, and the gradient."""
-    uses = [[x for x in parameters if x in set(ancestors([term]))] for term in terms]
+def compile_kernel(parameters: Graph, numbers: Graph, terms: Graph, held: Graph = ()) -> Any:
+    """A C function of four addresses: `table`, the terms' weights, the point, and the gradient.
+
+    The parameters that are `held` get no gradient.
+    """
+    needs = (set(ancestors([term])).difference(held) for term in terms)
+    uses = [[x for x in parameters if x in own] for own in needs]
     inputs, source = [*parameters, *numbers], _source(parameters, numbers, uses)
     try:
         key = "".join([cache.fingerprint(inputs, terms), source, native.SOURCE, _RECIPE])

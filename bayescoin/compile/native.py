@@ -1,4 +1,4 @@
-"""The machine code that every model shares: bounds, Jacobians and whitening around its kernel.
+"""The machine code that every model shares: bounds and Jacobians around its kernel.
 
 These functions take raw pointers, because nutpie calls them from its own threads and because
 Numba compiles pointer arithmetic several times faster than array code.
@@ -23,7 +23,6 @@ SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
 # A context is an array of addresses and counts, in this order.
 KERNEL, TABLE, SIZE, WEIGHTS, LOWER, UPPER, JACOBIAN = range(7)
-CENTRE, ENTRIES, ROWS, COLUMNS, FRAME = range(7, 12)  # the sampler's whitening
 # After the terms' three weights comes a flag that the kernel raised, then the inputs it raised at.
 RAISED = 3
 
@@ -50,14 +49,8 @@ def _call(context: Any, kernel: Any, table: Any, weights: Any, x: Any, slope: An
     return types.float64(*[types.int64] * 5), build
 
 
-@intrinsic
-def _stack(context: Any, count: Any) -> Any:
-    """The address of scratch space that lasts until the function returns."""
-
-    def build(codegen: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ptrtoint(builder.alloca(ir.DoubleType(), args[0]), ir.IntType(64))
-
-    return types.int64(types.int64), build
+malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+free = types.ExternalFunction("free", types.void(types.int64))
 
 
 @intrinsic
@@ -75,7 +68,7 @@ inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="
 
 
 @inner
-def _bound(u: float, lower: float, upper: float) -> tuple[float, float, float]:
+def bound(u: float, lower: float, upper: float) -> tuple[float, float, float]:
     """The value within its bounds, its derivative, and the derivative of that one's log."""
     if lower == upper:
         return lower, 1.0, 0.0
@@ -94,13 +87,13 @@ def _bound(u: float, lower: float, upper: float) -> tuple[float, float, float]:
 
 
 @inner
-def _point(context: Any, at: int, out: int) -> float:
+def point(context: Any, at: int, out: int) -> float:
     n, u, slope = context[SIZE], floats(at), floats(out)
     lower, upper = floats(context[LOWER]), floats(context[UPPER])
-    jacobian, scratch = floats(context[JACOBIAN]), _stack(3 * n)
+    jacobian, scratch = floats(context[JACOBIAN]), malloc(8 * 3 * n)
     x = floats(scratch)
     for i in range(n):
-        x[i], x[n + i], x[2 * n + i] = _bound(u[i], lower[i], upper[i])
+        x[i], x[n + i], x[2 * n + i] = bound(u[i], lower[i], upper[i])
         slope[i] = 0.0
     value = _call(context[KERNEL], context[TABLE], context[WEIGHTS], scratch, out)
     weights = floats(context[WEIGHTS])
@@ -113,6 +106,7 @@ def _point(context: Any, at: int, out: int) -> float:
         if jacobian[i]:
             value += math.log(x[n + i])
             slope[i] += x[2 * n + i]
+    free(scratch)
     return value
 
 
@@ -120,7 +114,7 @@ def _points(address: int, count: int, at: int, values: int, slopes: int) -> None
     context, out = ints(address), floats(values)
     for i in range(count):
         offset = 8 * i * context[SIZE]
-        value = _point(context, at + offset, slopes + offset)
+        value = point(context, at + offset, slopes + offset)
         out[i] = value if math.isfinite(value) else -np.inf
 
 
@@ -128,46 +122,10 @@ def _bounded(address: int, count: int, at: int, values: int, slopes: int) -> Non
     context, u, x, slope = ints(address), floats(at), floats(values), floats(slopes)
     n, lower, upper = context[SIZE], floats(context[LOWER]), floats(context[UPPER])
     for i in range(count * n):
-        x[i], slope[i], _ = _bound(u[i], lower[i % n], upper[i % n])
-
-
-def _whitened(size: int, z: Any, gradient: Any, value: Any, context: Any) -> int:
-    n, centre, frame = context[SIZE], floats(context[CENTRE]), floats(context[FRAME])
-    rows, columns = ints(context[ROWS]), ints(context[COLUMNS])
-    scratch = _stack(2 * n)
-    u = floats(scratch)
-    for i in range(n):
-        u[i] = 0.0
-    for k in range(context[ENTRIES]):
-        u[rows[k]] += frame[k] * z[columns[k]]
-    for i in range(n):
-        u[i] += centre[i]
-    value[0] = total = _point(context, scratch, scratch + 8 * n)
-    for j in range(size):
-        gradient[j] = 0.0
-    for k in range(context[ENTRIES]):
-        gradient[columns[k]] += frame[k] * u[n + rows[k]]
-    for j in range(size):
-        total += gradient[j]
-    return 0 if math.isfinite(total) else 4  # a positive code is a divergence to nutpie
-
-
-def _copy(size: int, expanded: int, z: Any, out: Any, context: Any) -> int:
-    for j in range(size):
-        out[j] = z[j]
-    return 0
-
-
-_BATCH = types.void(*[types.int64] * 5)
-_SHARED: dict[str, Any] = {
-    "points": (_points, _BATCH),
-    "bounded": (_bounded, _BATCH),
-    "whitened": (_whitened, types.int64(types.int64, FLOATS, FLOATS, FLOATS, INTS)),
-    "copy": (_copy, types.int64(types.int64, types.int64, FLOATS, FLOATS, INTS)),
-}
+        x[i], slope[i], _ = bound(u[i], lower[i % n], upper[i % n])
 
 
 @functools.cache
 def shared(name: str) -> Any:
-    function, signature = _SHARED[name]
-    return cache.compiled(function, signature, SOURCE + name)
+    function = {"points": _points, "bounded": _bounded}[name]
+    return cache.compiled(function, types.void(*[types.int64] * 5), SOURCE + name)

@@ -14,22 +14,26 @@ from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
+from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform, Transform
 from pymc.logprob.utils import CheckParameterValue, ParameterValueError, replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MissingInputError
+from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import DenseTensorType
 
 from bayescoin.compile import densities, graphs
 from bayescoin.compile.kernel import compile_kernel
+from bayescoin.compile.predictor import Cut, Parts, cut
 from bayescoin.errors import InputError, first_line, hushed
 
 PRIOR_DRAWS = 3000
+UNBOUNDED = -np.inf, np.inf
 NUMERICAL = r"(?i)math domain|expected a (positive|nonnegative)|\b(nans?|infs?|finite)\b"
 # What a flat prior raises, or a CustomDist that has only a density. Those get no draws.
 CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, AttributeError, MissingInputError)
@@ -66,7 +70,7 @@ def interval(rv: Variable, transform: Any, others: Collection[Variable] = ()) ->
     """The fixed bounds that a variable's transform keeps to, or None if it does something else."""
     transform = transform or _default_transform(rv.owner.op, rv)
     if transform is None:
-        return -np.inf, np.inf
+        return UNBOUNDED
     if isinstance(transform, LogTransform | LogOddsTransform):
         return 0.0, np.inf if isinstance(transform, LogTransform) else 1.0
     if isinstance(transform, IntervalTransform):
@@ -74,6 +78,31 @@ def interval(rv: Variable, transform: Any, others: Collection[Variable] = ()) ->
         if not set(others).intersection(ancestors(ends)):
             return tuple(ends)
     return None
+
+
+class NonCentred(Transform):
+    """A normal variable as mu + sigma × z, which stays well behaved as sigma goes to zero."""
+
+    name, ndim_supp = "noncentred", 0
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        return (value - inputs[-2]) / inputs[-1]
+
+    def backward(self, value: Variable, *inputs: Variable) -> Variable:
+        return inputs[-2] + inputs[-1] * value
+
+    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
+        return pt.second(value, pt.log(inputs[-1]))
+
+
+NON_CENTRED = NonCentred()
+
+
+def _is_centred(rv: Variable, model: Any) -> bool:
+    if isinstance(transform := model.rvs_to_transforms[rv], NonCentred):
+        return True
+    normal = isinstance(rv.owner.op, NormalRV) and transform is None
+    return normal and not set(model.free_RVs).isdisjoint(ancestors(rv.owner.inputs[-1:]))
 
 
 class Program:
@@ -89,7 +118,9 @@ class Program:
         `checked=False` drops PyMC's checks of arguments, for a model whose bounds imply them.
         """
         self.model, self.free = model, free
+        self.latent = [rv for rv in free if rv not in prior]
         transforms = {rv: model.rvs_to_transforms[rv] for rv in self.free}
+        transforms |= {rv: NON_CENTRED for rv in self.latent if _is_centred(rv, model)}
         self.intervals = {rv: interval(rv, t, model.free_RVs) for rv, t in transforms.items()}
         self.transforms = {rv: t for rv, t in transforms.items() if self.intervals[rv] is None}
         self._declared = {rv: rv.astype("float64").type() for rv in self.free}
@@ -106,8 +137,7 @@ class Program:
         return graphs.rebuild([rv], {x: new for x, new in self._declared.items() if x is not rv})[0]
 
     @_built_once
-    def terms(self) -> list[Variable]:
-        """The log-likelihood, the log prior and the log Jacobian."""
+    def parts(self) -> Parts:
         model, values = self.model, self._values
         # Missing values may share a node with the observed ones, which then needs a value.
         fillers = {
@@ -125,39 +155,62 @@ class Program:
         for k, rv in enumerate(values):
             if rv in model.observed_RVs and (ours := densities.logp(rv, values[rv])) is not None:
                 (logps[k],) = self._on_values([ours])
+            if self.transforms.get(rv) is NON_CENTRED:  # with its Jacobian
+                logps[k] = -(pt.sqr(values[rv]) + np.log(2 * np.pi)) / 2
         logps += self._on_values(model.potentials)
-        jacobians = self._on_values(
-            [t.log_jac_det(values[rv], *rv.owner.inputs) for rv, t in self.transforms.items() if t]
-        )
-        sums: list[list[Variable]] = [[], [], [pt.sum(term) for term in jacobians]]
-        for owner, logp in zip([*values, *model.potentials], logps, strict=True):
-            if self._weights is not None and owner in model.observed_RVs:
+        parts = Parts([], [], [], [])
+        for x, logp in zip([*values, *model.potentials], logps, strict=True):
+            if self._weights is not None and x in model.observed_RVs:
                 logp = self._weights * logp
-            sums[owner in self._prior].append(pt.sum(logp))
-        terms = [sum(x[1:], x[0]) if x else pt.constant(np.float64(0)) for x in sums]
-        return terms if self._checked else graphs.rebuild(terms, {}, skip=CheckParameterValue)
+            own = parts.latent if x in self.latent else parts.data
+            (parts.prior if x in self._prior else own).append(pt.sum(logp))
+        bent = {rv: t for rv, t in self.transforms.items() if t and t is not NON_CENTRED}
+        jacobians = [t.log_jac_det(values[rv], *rv.owner.inputs) for rv, t in bent.items()]
+        for rv, term in zip(bent, self._on_values(jacobians), strict=True):
+            (parts.latent if rv in self.latent else parts.jacobian).append(pt.sum(term))
+        return parts if self._checked else parts.rebuilt({}, skip=CheckParameterValue)
 
     @_built_once
-    def _compiled(self) -> tuple[Any, list[Variable], Function]:
-        parameters = list(self._inputs.values())
-        numbers = graphs.numbers_in(self.terms, parameters)
-        new = {x: graphs.placeholder(x) for x in [*parameters, *numbers]}
+    def terms(self) -> list[Variable]:
+        return self.parts.terms
+
+    @_built_once
+    def _numbers(self) -> list[Variable]:
+        return graphs.numbers_in(self.terms, list(self._inputs.values()))
+
+    @_built_once
+    def _general(self) -> tuple[list[Variable], list[Variable], Parts]:
+        """The parameters and the numbers as inputs of any length, and the parts made of those."""
+        new = {x: graphs.placeholder(x) for x in [*self._inputs.values(), *self._numbers]}
         if any(isinstance(x.owner_op, RNGConsumerOp) for x in ancestors(self.terms)):
             raise NotImplementedError("its density is simulated")
         sparse = (
             x for x in ancestors(self.terms) if isinstance(x, SharedVariable) and x not in new
         )
-        terms = graphs.rebuild(
-            self.terms, new | {x: x.type.make_constant(x.get_value()) for x in sparse}
-        )
-        kernel = compile_kernel([new[x] for x in parameters], [new[x] for x in numbers], terms)
-        return kernel, numbers, Function([x for x in numbers if x.owner])
+        parts = self.parts.rebuilt(new | {x: x.type.make_constant(x.get_value()) for x in sparse})
+        return [new[x] for x in self._inputs.values()], [new[x] for x in self._numbers], parts
+
+    @_built_once
+    def _compiled(self) -> tuple[Any, Function]:
+        parameters, numbers, parts = self._general
+        derive = Function([x for x in self._numbers if x.owner])
+        return compile_kernel(parameters, numbers, parts.terms), derive
+
+    @_built_once
+    def cut(self) -> Cut | None:
+        """The density cut at the latents' linear predictor, where its rows have derivatives."""
+        inputs = dict(zip(self.free, self._general[0], strict=True))
+        ends = {rv: self.intervals[rv] or () for rv in self.latent}
+        bounded = [rv for rv, x in ends.items() if x and x is not UNBOUNDED]
+        with suppress(NotImplementedError, NullTypeGradError):
+            return cut(*self._general, *([inputs[rv] for rv in x] for x in (self.latent, bounded)))
+        return None
 
     def bind(self, values: Values) -> tuple[Any, list[np.ndarray]]:
         """The kernel, and the arrays that it reads for these values of the model's data."""
-        kernel, numbers, derive = self._compiled
+        kernel, derive = self._compiled
         derived, arrays = iter(derive(values)), []
-        for x in numbers:
+        for x in self._numbers:
             constant = isinstance(x, Constant)
             array = next(derived) if x.owner else x.data if constant else values[x]
             arrays.append(np.array(array, graphs.wide(x.dtype), order="C", copy=constant or None))
@@ -241,10 +294,10 @@ class Program:
         return functions
 
     def drawn(self, values: Values, middle: list[np.ndarray], shapes: list) -> np.ndarray:
-        """Rows of the kernel's inputs from the prior, with NaN for a variable that has no draws."""
+        """Rows of the inputs that are not latent, from the prior. NaN for one with no draws."""
         columns = []
         for rv, x, shape in zip(self.free, middle, shapes, strict=True):
-            column = np.full((PRIOR_DRAWS, math.prod(shape)), np.nan)
+            column = np.full((PRIOR_DRAWS, math.prod(shape) * (rv in self._prior)), np.nan)
             if draw := self._draws.get(rv):
                 with suppress(*CANNOT_DRAW), hushed():
                     size = np.array([PRIOR_DRAWS, *x.shape[: x.ndim - rv.owner.op.ndim_supp]])

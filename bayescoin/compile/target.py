@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from bayescoin.compile import kernel
-from bayescoin.compile.program import Program, Values
+from bayescoin.compile.program import NON_CENTRED, Program, Values
 
 MOST_LANDMARKS = 1000  # of each column
 
@@ -75,7 +75,7 @@ class Target:
 
     @cached_property
     def prior_draws(self) -> np.ndarray:
-        """Rows of inputs, each variable drawn with the others at the middle. NaN if it has none."""
+        """Of the inputs that are not latent, each variable drawn with the others at the middle."""
         middle = self.program.declared(self.values, split(self.centre[None], self.shapes))
         return self.program.drawn(self.values, [x[0] for x in middle], self.shapes)
 
@@ -91,54 +91,74 @@ class Target:
         places = split(np.arange(len(self.centre)), self.shapes)
         return dict(zip(self.program.free, places, strict=True))
 
-    @cached_property
-    def sources(self) -> list[np.ndarray]:
-        """For each label, the coordinates that make it."""
-        found: list[np.ndarray] = []
-        for at, size in zip(self._places.values(), self.sizes, strict=True):
-            found += [at.ravel()] * size if self.transformed[at].any() else [*at.reshape(-1, 1)]
-        return [found[i] for i in self.order]
+    def over_sources(self, values: np.ndarray) -> np.ndarray:
+        """For each label, the greatest of these over the coordinates that make it."""
+        each = zip(self._places.values(), self.sizes, strict=True)
+        found = [
+            np.full(size, values[at].max()) if self.transformed[at].any() else values[at].ravel()
+            for at, size in each
+        ]
+        return np.concatenate(found)[self.order]
 
-    def _behind(self, circular: bool) -> np.ndarray:
+    def _behind(self, name: str) -> np.ndarray:
         mask = np.zeros(len(self.centre), dtype=bool)
         for rv, transform in self.program.transforms.items():
-            mask[self._places[rv]] = (getattr(transform, "name", "") == "circular") == circular
+            mask[self._places[rv]] = not name or getattr(transform, "name", "") == name
         return mask
 
     @cached_property
     def transformed(self) -> np.ndarray:
         """The coordinates behind one of PyMC's transforms, such as the simplex's."""
-        return self._behind(circular=False)
+        return self._behind("") & ~self.circular
 
     @cached_property
     def circular(self) -> np.ndarray:
         """The coordinates that are angles. The density repeats with each turn of one."""
-        return self._behind(circular=True)
+        return self._behind("circular")
 
     @cached_property
     def coordinate(self) -> np.ndarray:
         """For each label, the coordinate that is that parameter, or -1 behind a transform."""
         if not self.program.transforms:
             return self.order
-        return np.array([-1 if self.transformed[at].all() else at[0] for at in self.sources])
+        return self.over_sources(np.where(self.transformed, -1, np.arange(len(self.centre))))
+
+    @cached_property
+    def latent_labels(self) -> np.ndarray:
+        return self.over_sources(self.latent)
 
     def is_latent(self, label: int) -> bool:
         """Labels past the target's own are latents that the program has integrated out."""
-        return label >= len(self.labels) or bool(self.latent[self.sources[label]].any())
+        return label >= len(self.labels) or bool(self.latent_labels[label])
 
     def own_coordinate(self, label: int) -> int:
         """The coordinate that is this parameter; -1 for a latent or one behind a transform."""
         return -1 if self.is_latent(label) else int(self.coordinate[label])
 
     @cached_property
+    def eliminated(self) -> np.ndarray:
+        """The latent coordinates, with the largest variable's first: those are the least coupled."""
+        each = sorted(
+            (self._places[rv].ravel() for rv in self.program.latent), key=len, reverse=True
+        )
+        order = np.concatenate(each)
+        return order[self.support[0, order] < self.support[1, order]]
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What its several densities have found out and can share."""
+        return {}
+
+    @cached_property
     def curved(self) -> np.ndarray:
         """The coordinates that a transform bends, which the first of an ordered vector is not."""
-        curved = self.transformed.copy()
-        if curved.any():
-            anywhere, steps = self.centre + 0.37, np.eye(len(curved))[curved]  # off any symmetry
-            middle, ahead, back = (self.declared(anywhere + side * steps) for side in (0, 1, -1))
+        curved = self.transformed & ~self._behind(NON_CENTRED.name)
+        if len(tried := np.flatnonzero(curved & ~self.latent)):
+            anywhere, steps = self.centre + 0.37, tried[:, None] == np.arange(len(curved))
+            own = ~self.latent_labels
+            middle, ahead, back = (self.declared(anywhere + x * steps)[:, own] for x in (0, 1, -1))
             bend, rise = np.abs(ahead + back - 2 * middle), np.abs(ahead - back)
-            curved[self.transformed] = ~(bend.max(axis=1) < 1e-3 * rise.max(axis=1))
+            curved[tried] = ~(bend.max(axis=1) < 1e-3 * rise.max(axis=1))
         return curved
 
     @property

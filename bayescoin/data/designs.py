@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescoin.data import responses, tables
-from bayescoin.data.encoding import Encoding
+from bayescoin.data import group_terms, responses, tables
+from bayescoin.data.encoding import Encoding, of_column
 from bayescoin.data.formulas import Formula, has_dot
 from bayescoin.data.readers import Reader, repeated
 from bayescoin.data.rows import Rows
@@ -31,12 +31,11 @@ class Design(Reader):
         """`columns` names those of the trials, exposure, weights and censoring."""
         text, *others = formulas if isinstance(formulas, list | tuple) and formulas else [formulas]
         super().__init__(text)
-        self.text, self.kind, self.parameters, self.others = (
-            text,
-            kind,
-            parameters,
-            dict[str, Formula](),
-        )
+        text, self.group_texts = group_terms.split(text)
+        self.text, self.kind, self.parameters = text, kind, parameters
+        self.others: dict[str, Formula] = {}
+        # Each group term, with the prefix of its formula.
+        self.groups = [("", x) for term in self.group_texts for x in group_terms.parsed(term)]
         for option, name in columns.items():
             if not isinstance(name, str | None):
                 raise InputError(f"{option} names a column, and is not the values: {name!r:.40}.")
@@ -47,7 +46,9 @@ class Design(Reader):
         for formula in others:
             if has_dot(formula):
                 raise InputError(f"Only the response's formula may say '.', and not {formula!r}.")
+            formula, terms = group_terms.split(formula)
             name = (parsed := Formula(formula)).outcome.text
+            self.groups += [(f"{name}_", x) for term in terms for x in group_terms.parsed(term)]
             check_known("parameter for a further formula", [name], parameters)
             if self.others.setdefault(name, parsed) is not parsed:
                 raise InputError(f"There are two formulas for {name}. Join their terms with +.")
@@ -69,31 +70,43 @@ class Design(Reader):
         return {"": self.formula} | {f"{name}_": x for name, x in self.others.items()}
 
     @property
+    def _every_formula(self) -> list[Formula]:
+        return [*self.formulas.values(), *(x.effects for _, x in self.groups)]
+
+    @property
+    def grouping(self) -> list[str]:
+        """The columns that name groups."""
+        return list(dict.fromkeys(name for _, x in self.groups for name in x.columns))
+
+    @property
     def predictor_names(self) -> list[str]:
-        return list(dict.fromkeys(name for x in self.formulas.values() for name in x.predictors))
+        names = [name for x in self._every_formula for name in x.predictors]
+        return list(dict.fromkeys(names + self.grouping))
 
     def levels_of_columns(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, list[Any]]:
-        each = (x.levels_of_columns(table, encoding) for x in self.formulas.values())
+        each = [x.levels_of_columns(table, encoding) for x in self._every_formula]
+        numbers = {name for x in self._every_formula for name in x.predictors}
+        each += [of_column(x, table[x]).levels for x in self.grouping if x not in numbers]
         return {name: levels for found in each for name, levels in found.items()}
 
     def as_numbers(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
-        factors = {name for x in self.formulas.values() for name in x.labelled(encoding)}
+        factors = {name for x in self._every_formula for name in x.labelled(encoding)}
         return {
             name: pd.factorize(table[name])[0]
             if name in factors
             else tables.numbers(table[name]).to_numpy()
-            for name in self.predictor_names
+            for name in dict.fromkeys(name for x in self._every_formula for name in x.predictors)
         }
 
     @property
     def named(self) -> list[str]:
         formula = Formula(self.text, ["."]) if has_dot(self.text) else self.formula
-        others = [name for x in self.others.values() for name in x.predictors]
-        return [
-            x
-            for x in (*formula.outcome.columns, *formula.predictors, *others, *self.beside)
-            if x != "."
-        ]
+        formulas = [formula, *self.others.values(), *(x.effects for _, x in self.groups)]
+        predictors = [name for x in formulas for name in x.predictors if name != "."]
+        return [*formula.outcome.columns, *predictors, *self.grouping, *self.beside]
+
+    def coords(self, encoding: Encoding) -> dict[str, list[Any]]:
+        return {x.dim: encoding.levels[x.key] for _, x in self.groups}
 
     def read(self, data: Any) -> pd.DataFrame:
         if not tables.is_table(data):
@@ -129,9 +142,10 @@ class Design(Reader):
         return self.read(table if kept else table.assign(**{name: self.kind.blank(len(table))}))
 
     def encode(self, table: pd.DataFrame) -> Encoding:
-        learns = any(x.learns for x in self.formulas.values())
+        learns = any(x.learns for x in self._every_formula)
         table = repeated(self, table) if learns else table  # a transform takes no weights
         parts = [x.encode(table) for x in self.formulas.values()]
+        parts += [x.encode(table) for _, x in self.groups]
         if not self.trials and (self.formula.outcome.plain or self.kind is responses.RATINGS):
             parts.append(self.kind.encode(self.formula.response(table, parts[0])))
         return Encoding.joined(parts)
@@ -152,6 +166,20 @@ class Design(Reader):
             arrays[f"{prefix}X"] = formula.design(table, encoding)
             if formula.offsets:
                 arrays[f"{prefix}offset"] = formula.offset(table, encoding)
+        taken = set[str]()
+        for t, (prefix, term) in enumerate(self.groups):
+            arrays[f"group {t}"], design = (
+                term.index(table, encoding),
+                term.effects.design(table, encoding),
+            )
+            for effect, column in zip(term.names(encoding), design.T, strict=True):
+                name = f"{prefix}{effect}|{term.group}".replace("/", group_terms.SLASH)
+                if name in taken:
+                    raise InputError(
+                        f"Two group terms hold {name}. Join them, or leave the intercept out of one,"
+                        f" as in (0 + x | {term.group})."
+                    )
+                arrays[f"group {t}: {name}"], taken = column.copy(), taken | {name}
         if self.kind is responses.COUNTS:
             logs = np.log(np.maximum(self._exposure(table), NO_EXPOSURE))
             arrays["offset"] = arrays.get("offset", 0.0) + logs
@@ -176,6 +204,8 @@ class Design(Reader):
 
     def describe(self, rows: Rows, encoding: Encoding) -> str:
         count, name = f"{rows.count:,.0f} rows", self.formula.outcome.text
+        sizes = {x.group: len(encoding.levels[x.key]) for _, x in self.groups}
+        count += f" in {listed(f'{n:,} groups of {k}' for k, n in sizes.items())}" * bool(sizes)
         if isinstance(self.kind, responses.Ratings):
             levels, scores = self.kind.scale(name, encoding)
             coded = "" if levels == scores.tolist() else ", counted from 0"
@@ -183,4 +213,4 @@ class Design(Reader):
         if self.censored:
             return f"{count}, {rows.weights @ (rows['censored'] != 0):,.0f} of them censored"
         words = encoding.levels.get(name) if self.kind is responses.OUTCOMES else None
-        return f"{count}; {words[1]!r} is 1 and {words[0]!r} is 0" if words else ""
+        return f"{count}; {words[1]!r} is 1 and {words[0]!r} is 0" if words else count * bool(sizes)

@@ -59,12 +59,14 @@ def of_column(name: str, values: pd.Series) -> Encoding:
     return Encoding({name: ordered(values.unique(), order)}, {} if order is None else {name: order})
 
 
-def codes(values: pd.Series, levels: list[Any]) -> np.ndarray:
-    """Each value's place among the levels."""
+def codes(values: pd.Series, levels: list[Any], unseen: bool = False) -> np.ndarray:
+    """Each value's place among the levels. `unseen` gives any other the place after them."""
     places = pd.Index(levels).get_indexer(labels(values))
     if (places < 0).any():  # "1" for 1, or the other way round
         spelled = labels(values).astype("str").map({str(x): k for k, x in enumerate(levels)})
         places = np.where(places < 0, spelled.fillna(-1).to_numpy(dtype=int), places)
+    if unseen:
+        return np.where(places < 0, len(levels), places)
     refuse(values, places < 0, "is not one of its levels", f"They are {listed(levels, 12)}.")
     return places
 

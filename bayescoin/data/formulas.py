@@ -33,7 +33,7 @@ _R_HABITS = {
     r"\w\([^~]*\^": "inside a function, write a power as x**2",
     r"\w\$\w": "write the column's name alone",
     r"%in%|&&|\|\||\b(and|or|not|in)\b|!(?!=)": "join comparisons as (g == 'a') | (x > 0) & ~z",
-    r"\([^()]*\|": "group terms with | are not supported",
+    r"~[^()]*\|": "put a group term in brackets, as in y ~ x + (1 | g)",
 }
 
 
@@ -254,7 +254,7 @@ class Formula:
         if len(set(names)) < len(names):
             twice = max(names, key=names.count)
             raise InputError(f"Two of the design's columns are named {twice!r}. Rename one.")
-        if repr(encoding.levels) not in self._layouts:
+        if self._key(encoding) not in self._layouts:
             owners = [term for term, at in matrix.model_spec.term_indices.items() for _ in at]
             orders = [self._order(*pair, encoding) for pair in zip(owners, names, strict=True)]
             ranks = sorted({(0, 0), *orders})
@@ -262,11 +262,14 @@ class Formula:
                 np.array(list(map(str, owners))),
                 np.array(list(map(ranks.index, orders))),
             )
-            self._layouts[repr(encoding.levels)] = Layout(names, terms, tiers)
+            self._layouts[self._key(encoding)] = Layout(names, terms, tiers)
         return _finite(np.asarray(matrix, dtype=float), names, table)
 
+    def _key(self, encoding: Encoding) -> str:
+        return repr([encoding.levels.get(x.text) for x in self.factors])
+
     def layout(self, encoding: Encoding) -> Layout:
-        key = repr(encoding.levels)
+        key = self._key(encoding)
         if key not in self._layouts:
             self.design(pd.DataFrame(columns=self.predictors, dtype=float), encoding)
         return self._layouts[key]

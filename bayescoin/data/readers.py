@@ -21,12 +21,18 @@ def size(n: Any) -> int:
     return int(n)
 
 
+def effects_in(arrays: Mapping[str, Any], term: int) -> list[str]:
+    """The names of a group term's variables, each of which has a column among the arrays."""
+    return [x.partition(": ")[2] for x in arrays if x.startswith(f"group {term}: ")]
+
+
 class Reader:
     """One column of numbers, which `check` accepts."""
 
     trials: str | None = None  # the column of trials
     weights: str | None = None  # the column of frequencies
     group: str | None = None  # a column of labels, which a file must not give as numbers
+    groups: Sequence[tuple[str, Any]] = ()  # a regression's group terms
 
     def __init__(self, column: str | None, check: Callable[[Any], Any] = tables.numbers) -> None:
         self.column, self.check = column, check
@@ -61,6 +67,10 @@ class Reader:
         return {}
 
     def constants(self, encoding: Encoding) -> dict[str, np.ndarray]:
+        return {}
+
+    def coords(self, encoding: Encoding) -> dict[str, list[Any]]:
+        """The dimensions of group effects, along which new rows may bring further groups."""
         return {}
 
     def as_numbers(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray] | None:
@@ -218,9 +228,13 @@ class Groups(Reader):
             raise InputError(f"{count:,} groups pass the limit of {MOST_GROUPS:,}. See fit_groups.")
         return found
 
+    def coords(self, encoding: Encoding) -> dict[str, list[Any]]:
+        return {"group": encoding.levels["group"]}
+
     def inputs(self, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
         index = np.asarray(table.get("_group", range(len(table))))
-        index = codes(table[self.group], encoding.levels["group"]) if self.group else index
+        if self.group:
+            index = codes(table[self.group], encoding.levels["group"], unseen=True)
         se = tables.positive(table[self.se]).to_numpy() if self.se else np.ones(len(table))
         return {"index": index} | (super().inputs(table, encoding) or {"se": se})
 

@@ -72,7 +72,7 @@ def printed(
     room = WIDTH - min(max(cell_len(row[0]) for row in rows), 24)
     fitting = (x for x in CHOICES if sum(max(len(row[k]) for row in rows) + 2 for k in x) <= room)
     lines += ["", *_grid(rows, next(fitting, CHOICES[-1]) if fit.posterior else range(1, 5))]
-    if (more := len(fit.shown) - MOST_ROWS) > 0:
+    if (more := len(fit.shown) + 1 - len(rows)) > 0:
         lines.append(f"and {more:,} more parameters, which compare() lists")
     if fit.posterior:
         draws = f"{settings.chains} × {settings.draws:,} {fit.posterior.sampler} draws"

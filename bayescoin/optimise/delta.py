@@ -23,7 +23,7 @@ def linearised(
     maximum: Maximum, function: Function, completed: Function, latents: Iterable[np.ndarray]
 ) -> Linearised:
     """`completed` adds the labels that the target has integrated out. `latents` holds batches of
-    rows a STEP of their own sd ahead, and then as many back.
+    rows with one of those a STEP of its own sd ahead, and then as many back.
 
     A value is NaN unless the maximum determines it, which it may without determining its parts.
     """
@@ -34,6 +34,7 @@ def linearised(
     (values,), ahead, back, ridges, runs = np.split(found, [1, 1 + steps, 1 + 2 * steps, -2])
     root = (ahead - back).T / (2 * peak.step)
     se = np.hypot.reduce(root, axis=1, initial=0.0)
+    se = np.hypot(se, peak.density.latent_sd(peak.u, lambda rows: function(completed(rows))))
     for rows in latents:
         ahead, back = np.split(function(rows), 2)
         se = np.hypot(se, np.linalg.norm(ahead - back, axis=0) / (2 * tol.STEP))

@@ -1,6 +1,7 @@
 """likelihood + a·prior + b·Jacobian of a target, on unconstrained coordinates u."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,13 @@ class Density:
         addresses = [x.ctypes.data for x in (self.weights, self.lower, self.upper, self.jacobians)]
         self.context = np.array([kernel.address, table.ctypes.data, self.size, *addresses])
         self._address = self.context.ctypes.data
+
+    def of_kernel(self, kernel: Any) -> "Density":
+        """The same weights and bounds, around another kernel of the target's inputs."""
+        other = Density(self.target, self.prior)
+        other.weights[:], other.jacobians[:] = self.weights, self.jacobians
+        other.context[native.KERNEL] = kernel.address
+        return other
 
     def _run(self, name: str, points: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         count, cells = len(points), points.size
@@ -64,13 +72,9 @@ class Density:
         """The points with whatever this density integrates out filled in."""
         return points
 
-    def latent_sd(self, u: np.ndarray) -> np.ndarray:
-        """Each label's sd with the coordinates of the search held: zero but for a latent."""
-        return np.zeros(len(self.target.labels))
-
-    def latent_steps(self, u: np.ndarray) -> Iterator[np.ndarray]:
-        """Batches of labelled values, a STEP ahead along each latent direction and then back."""
-        yield from ()
+    def latent_sd(self, u: np.ndarray, function: Callable = np.asarray) -> Any:
+        """The sd of a function of rows of labelled values, with the searched coordinates held."""
+        return 0.0
 
     def constrain(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel's inputs for a point or for rows of them, and their derivatives."""

@@ -59,7 +59,9 @@ def _candidates(
     # A centre, a threshold or a change point is apt to lie at one of the data's own values.
     from_data = ~density.log_scale & (rng.random(each) < 0.5)
     thrown = np.where(from_data, rng.choice(density.target.landmarks, shape), thrown)
-    drawn = density.unconstrain(np.resize(density.target.prior_draws, shape))
+    drawn, outer = np.full(shape, np.nan), ~density.target.latent
+    drawn[:, outer] = np.resize(density.target.prior_draws, (count, outer.sum()))
+    drawn = density.unconstrain(drawn)
     from_prior = rng.random(shape) < rng.choice([0, 0, 0.5, 1], each)
     changed = rng.random(shape) < rng.choice([0, 0.5, 1, 1], each)
     changed[np.arange(count), rng.choice(density.searched, count)] = True

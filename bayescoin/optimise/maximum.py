@@ -90,6 +90,7 @@ def _linearised(
     """The delta method: values, a root of their covariance, their se, and which are on a ridge."""
     steps = (len(probed) - 1 - len(peak.ridges)) // 2
     (values,), ahead, back, along = np.split(probed, [1, 1 + steps, 1 + 2 * steps])
+    own_sd = own_sd + np.zeros(len(values))
     ridge = (np.abs(along - values) > tol.NUDGE * np.abs(values)).any(axis=0)
     for end in ends:  # a latent's mode on an edge is put there, and has no sd
         on_edge = np.abs(values - end) < tol.ON_EDGE * own_sd
@@ -153,8 +154,7 @@ def judge(peak: Peak, rivals: Sequence[Peak], ends: Sequence[Peak]) -> Maximum:
 
     ridge = np.where(direct & ~target.latent[at], _ridge_moves(peak).any(axis=0)[at], ridge)
     runs, corners = peak.runs[at] * direct, peak.corners[at] * direct
-    for i in np.flatnonzero(~direct & (se == 0)):  # a corner behind a transform
-        corners[i] = peak.corners[target.sources[i]].max()
+    corners = np.where(~direct & (se == 0), target.over_sources(peak.corners), corners)
     limits = np.where(runs > 0, density.upper[at], np.where(runs < 0, density.lower[at], np.nan))
     limits = np.where(corners == WALL, _rounded(values, tol.DIGITS), limits)
     if peak.earlier is not None and peak.runs[target.transformed].any():
@@ -171,10 +171,12 @@ def _transformed_limits(peak: Peak, se: np.ndarray) -> np.ndarray:
     """Where a run takes the entries of a simplex, an ordered vector or a correlation; else NaN."""
     target, limits = peak.density.target, np.full(len(se), np.nan)
     path = _reported(peak, np.array([peak.density.origin, peak.earlier, peak.u])).T
-    running = np.array([peak.runs[at].any() for at in target.sources])
+    running, last_source = (
+        target.over_sources(x) for x in (peak.runs != 0, np.arange(len(peak.u)))
+    )
     for i in np.flatnonzero(running & (target.coordinate < 0)):
         (start, earlier, last), gaps = path[i], np.abs(path[i] - path[i - 1])
-        neighbour = i and target.sources[i - 1] is target.sources[i]
+        neighbour = i and last_source[i - 1] == last_source[i]
         # An entry that is pressed to an edge keeps no spread; one that happens to lie there does.
         pressed = not se[i] > tol.SLIGHT * abs(start - last)
         onward = (last - earlier) * np.sign(last - start)

@@ -10,6 +10,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from bayescoin.compile.graphs import ON_NUMPY, building
+from bayescoin.compile.sparsity import TooDense
 from bayescoin.compile.target import Target
 from bayescoin.optimise import spikes
 from bayescoin.optimise import tolerances as tol
@@ -29,9 +30,13 @@ def maximise(target: Target, prior: float, quick: bool, near: Maximum | None = N
 
     `quick` goes straight to Newton's method. `near` lends a point to try, and a frame.
     """
-    density = (Marginal if target.latent.any() else Density)(target, prior)
-    if isinstance(density, Marginal) and density.obstacle:
-        why = f"{density.obstacle} for integrating them out. Rely on the posterior."
+    try:
+        density = (Marginal if target.latent.any() else Density)(target, prior)
+    except TooDense:
+        why = (
+            f"Its {target.latent.sum():,} latent variables are coupled to one another past the"
+            " limits for integrating them out. Rely on the posterior."
+        )
         return Maximum.failed(len(target.labels), why)
     spiked = prior and target.spikes != "mixture" and not target.unimodal
     if spiked and (spike := spikes.in_a_simplex(density)):

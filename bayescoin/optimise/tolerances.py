@@ -121,10 +121,16 @@ EM_APART = 0.05  # in sds of the data: ends whose means lie closer are one
 EM_VALUES, SEGMENT_BINS = 2000, 200  # bins for EM; for the best cut, which costs their square
 
 # Laplace's approximation.
-MOST_COUPLED = 200  # latents in one block, whose Hessian is dense
-FEW_COUPLED, MOST_COUPLED_READS = 50, 4e6  # past the first, so many reads for it take minutes
-THREADED = 16  # the width from which an eigensolver starts threads
-LATENT_STEP = 1e-3  # of the differences for that Hessian
+MOST_DENSE, MOST_ENTRIES = 5000, 50_000_000  # of the factor: its dense block's width; the others
+FEW_PROBES = 2e6  # values read, if each latent is moved alone: a few hundredths of a second
+FEW_COLOURS = 8  # up to so many, differences of the gradient are as quick as a cut at eta
+MOST_READS = 2e7  # by such differences, for one Hessian: a maximum then takes minutes
+MOST_SURVEYS = 3  # of which latents are coupled, since that may change with the parameters
+MISJUDGED = 1e-4  # in sd: a Hessian that misses a known move by more has lost a coupling
+UNCHANGED = 1e-12  # relative: a Hessian whose entries move by less keeps its factor
+CONTRACTING = 1e-2  # an old Hessian serves while each of its steps leaves so much of the decrement
+DAMPINGS = 10.0 ** np.arange(-3, 12)  # of the diagonal, until a Hessian is positive definite
+LATENT_STEP = 1e-3  # the shortest difference for a Hessian
 LATENT_SETTLED = 0.1  # the share by which the sd behind that step may be off
 CURVATURE_STEP = 1e-2  # the shortest second difference: its rounding is then 1e-12
 TRUNCATION = 1e-7  # the error that a longer one may bring

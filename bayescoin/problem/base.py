@@ -45,6 +45,7 @@ class Heading:
     data: str  # the rows in words
     order: list[int] = field(default_factory=list)  # of the labels, where it is not their own
     derived: list[tuple[str, str]] = field(default_factory=list)  # each name, and any text for it
+    latents: int = 0  # how many of the labels are, which come last in that order
 
 
 class Problem(Labels):
@@ -91,6 +92,10 @@ class Problem(Labels):
     def with_responses(self, responses: Iterator[Arrays]) -> Iterator["Problem"]:
         """Problems like this one, with other values of the observed variables."""
 
+    def with_new_group(self, variables: Arrays, seed: Any) -> Arrays:
+        """With one more of each group effect: drawn from its population, or with no seed its mean."""
+        return variables
+
     def as_given(self) -> Any:
         """The PyMC model to hand to the user."""
         return self.pymc()
@@ -115,7 +120,8 @@ class Problem(Labels):
 
     @cached_property
     def heading(self) -> Heading:
-        return replace(self.described(), order=self.order, derived=self.texts)
+        latents = sum(len(x.labels) for x in self.latent_blocks)
+        return replace(self.described(), order=self.order, derived=self.texts, latents=latents)
 
     # Its priors.
 
@@ -224,8 +230,6 @@ class Problem(Labels):
         return delta.linearised(maximum, function, self.with_modes, self._latent_steps(maximum))
 
     def _latent_steps(self, maximum: Maximum) -> Iterator[np.ndarray]:
-        assert maximum.peak
-        yield from maximum.peak.density.latent_steps(maximum.peak.u)
         if self.integrated:
             (row,), first = self.with_modes(outer := maximum.probes()[:1]), len(self.target.labels)
             steps = STEP * np.append(np.zeros(first), self.conditional(outer).marginal(0).std())

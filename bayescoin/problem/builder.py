@@ -13,7 +13,7 @@ from bayescoin.errors import InputError
 from bayescoin.problem.parameters import Block, Parameter
 from bayescoin.problem.roles import Roles
 
-MOST_PARAMETERS, MOST_LATENTS = 1000, 10_000
+MOST_PARAMETERS, MOST_LATENTS = 1000, 1_000_000
 
 
 class Free(NamedTuple):

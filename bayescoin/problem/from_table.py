@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayescoin.compile import forward
 from bayescoin.compile.program import Values
 from bayescoin.compile.target import Target
 from bayescoin.data import kinds, tables
@@ -39,7 +40,8 @@ def compressed(model: Declaration, rows: Rows) -> Rows:
 
 
 def rows_of(model: Declaration, table: pd.DataFrame, encoding: Encoding) -> Rows:
-    step = CHUNK if is_piecewise(model) else len(table)
+    levels = sum(map(len, encoding.levels.values()))  # which each piece has to look through
+    step = CHUNK + 10 * levels if is_piecewise(model) else len(table)
     parts = (table.iloc[at : at + step] for at in range(0, len(table), step))
     pieces = [compressed(model, Rows.of(arrays_of(model, x, encoding))) for x in parts]
     return pieces[0] if len(pieces) == 1 else compressed(model, Rows.stacked(pieces))
@@ -97,7 +99,8 @@ class FromTable(Problem):
     @cached_property
     def coords(self) -> dict[str, Any]:
         blocks = [*(x.block for x in self.parameters), self.model.latent(self.encoding)]
-        return {dim: labels for x in blocks if x for dim, labels in x.coords.items()}
+        own = {dim: labels for x in blocks if x for dim, labels in x.coords.items()}
+        return own | self.model.reader.coords(self.encoding)
 
     def described(self) -> Heading:
         words = self.model.reader.describe(self.rows, self.encoding) or counted(self.used, "row")
@@ -262,6 +265,16 @@ class FromTable(Problem):
 
         parts = (rows.iloc[at : at + chunk] for at in range(0, len(rows), chunk))
         return table.index, place, map(on, parts)
+
+    def with_new_group(self, variables: Arrays, seed: Any) -> Arrays:
+        if not (one := {dim: [0] for dim in self.model.reader.coords(self.encoding)}):
+            return variables
+        names = [x.name for x in self.blocks if one.keys() & x.coords]
+        arrays = (self.arrays() if self.integrated else self.rows.arrays) | self.constants
+        model = to_pymc.ordinary(self.model, self.parameters, arrays, self.coords | one)
+        others = {name: x for name, x in variables.items() if name not in names}
+        new = zip(names, forward.completed(model, others, names, seed), strict=True)
+        return variables | {name: np.hstack([variables[name], x]) for name, x in new}
 
     def _predictors(self, new: Any) -> pd.DataFrame:
         model = self.model

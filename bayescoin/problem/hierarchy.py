@@ -6,20 +6,14 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor import basic, extra_ops, math, subtensor
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor import basic, subtensor
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.shape import Shape, Shape_i
 
 from bayescoin.compile import graphs
-
-# Operations that only move or sum the entries of their inputs.
-_MOVING: tuple = (DimShuffle, Reshape, SpecifyShape, basic.Alloc, basic.MakeVector)
-_MOVING += (subtensor.Subtensor, subtensor.AdvancedSubtensor, basic.ExtractDiag, math.Sum)
-_MOVING += (extra_ops.CumOp, ps.Cast, ps.Neg, ps.Identity, ps.Second)
-_ADDING = (ps.Add, ps.Sub, basic.Join, subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
-_MULTIPLYING = (ps.Mul, ps.TrueDiv, math.Dot)
+from bayescoin.compile.predictor import ADDING, MOVING, MULTIPLYING, core
 
 
 def non_centred(model: Any, roots: Collection[Variable], latent: Collection[Variable]) -> list:
@@ -53,10 +47,10 @@ def _only_scaled(z: Variable, model: Any, parameters: set[Variable], size: Calla
     if any(z in ancestors(rv.owner.inputs, rvs) for rv in model.free_RVs if rv in parameters):
         return False  # it is a hyperparameter
     for node in toposort([*model.observed_RVs, *model.potentials], blockers=[z]):
-        op, others = _core(node), [x for x in node.inputs if x not in bare]
+        op, others = core(node), [x for x in node.inputs if x not in bare]
         if len(others) == len(node.inputs) or isinstance(op, Shape | Shape_i):
             continue
-        if isinstance(op, _MULTIPLYING) and len(others) == len(node.inputs) - 1:
+        if isinstance(op, MULTIPLYING) and len(others) == len(node.inputs) - 1:
             if isinstance(op, ps.TrueDiv) and node.inputs[1] in bare:
                 return False
             if parameters.intersection(ancestors(others, rvs)):
@@ -65,21 +59,15 @@ def _only_scaled(z: Variable, model: Any, parameters: set[Variable], size: Calla
                     return False
                 scaled = True
                 continue
-        elif isinstance(op, _ADDING):
+        elif isinstance(op, ADDING):
             placing = isinstance(op, subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor)
             terms = node.inputs[:2] if placing else node.inputs  # the rest are indexes
             if not all(x in bare or _is_zero(x) for x in terms):
                 return False
-        elif not isinstance(op, _MOVING):
+        elif not isinstance(op, MOVING):
             return False
         bare.update(node.outputs)
     return scaled and not bare.intersection(model.potentials)
-
-
-def _core(node: Apply) -> Any:
-    """The operation that is applied to each entry or to each block."""
-    op = node.op
-    return op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)
 
 
 def _is_zero(x: Variable) -> bool:
@@ -91,7 +79,7 @@ def _is_zero(x: Variable) -> bool:
 def _curved_in_data(factors: list[Variable], rvs: set[Variable]) -> bool:
     """Whether a factor is a nonlinear function of both a parameter and a column of data."""
     for node in toposort(factors, blockers=rvs):
-        if not isinstance(_core(node), _MOVING + _ADDING + _MULTIPLYING):
+        if not isinstance(core(node), MOVING + ADDING + MULTIPLYING):
             above = list(ancestors(node.inputs, rvs))
             column = any(not x.owner and getattr(x, "ndim", 0) for x in above)
             if column and rvs.intersection(above):

@@ -8,10 +8,12 @@ import numpy as np
 from pymc.distributions.multivariate import LKJCorrRV, _LKJCholeskyCovRV
 
 from bayescoin.compile import forward
-from bayescoin.problem.builder import MOST_LATENTS, block_of
+from bayescoin.problem.builder import block_of
 from bayescoin.problem.derived import Derived
 from bayescoin.problem.hooks import Arrays
 from bayescoin.problem.parameters import Block
+
+MOST_ENTRIES = 10_000  # of a Deterministic that gets labels unasked
 
 
 def deterministic(model: Any, name: str, sample: Arrays, data: Arrays, coords: Mapping) -> Derived:
@@ -27,7 +29,7 @@ def is_a_summary(model: Any, block: Block, rows: set[int]) -> bool:
     # A dimension's name tells groups from rows, even where there are as many of each.
     others = set() if None in theirs else set(named.get(block.name, ())) - set(theirs)
     per_row = any(len(x) in rows and dim not in others for dim, x in block.coords.items())
-    return not per_row and 0 < int(np.prod(block.shape)) <= MOST_LATENTS
+    return not per_row and 0 < int(np.prod(block.shape)) <= MOST_ENTRIES
 
 
 def of_covariances(model: Any, blocks: Sequence[Block]) -> Iterator[Derived]:

@@ -63,18 +63,20 @@ class Labels(ABC):
     def labels(self) -> list[str]:
         return self.own_labels + [label for x in self.derived for label in x.block.labels]
 
+    @property
+    def latent_blocks(self) -> list[Block]:
+        names = {rv.name for rv in self.roles.latent}
+        return [x for x in self.blocks if x.name in names or x is self.integrated]
+
     @cached_property
     def latent_labels(self) -> set[str]:
         """With the quantities that depend on one."""
-        names = {rv.name for rv in self.roles.latent}
-        blocks = [x for x in self.blocks if x.name in names or x is self.integrated]
-        return self.moved_by({label for block in blocks for label in block.labels})
+        return self.moved_by({label for block in self.latent_blocks for label in block.labels})
 
     @property
     def order(self) -> list[int]:
         """As printed: parameters, then what is derived, then latents. Empty if it is their own."""
-        latent = {rv.name for rv in self.roles.latent}
-        last = [x for x in self.blocks if x.name in latent or x is self.integrated]
+        last = self.latent_blocks
         others = sorted(
             (x.block for x in self.derived if not x.replaces), key=lambda x: len(x.labels) > 1
         )

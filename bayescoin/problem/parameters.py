@@ -47,7 +47,7 @@ class Parameter:
     lower: float = -INF
     upper: float = INF
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    kind: Literal["plain", "terms", "simplex", "ordered"] = "plain"
+    kind: Literal["plain", "terms", "simplex", "ordered", "correlations"] = "plain"
     # A regression's default prior for entry i is on beta[i] + anchor[i] @ beta, which takes in
     # only entries of higher tiers. For the intercept, that row holds the predictors' means.
     tiers: np.ndarray | None = None
@@ -56,11 +56,16 @@ class Parameter:
 
     @cached_property
     def block(self) -> Block:
-        return Block(self.name, self.coords, bare=self.kind == "terms")
+        return Block(self.name, self.coords, bare=self.kind in ("terms", "correlations"))
 
     @property
     def labels(self) -> list[str]:
         return self.block.labels
+
+    @property
+    def alias(self) -> str:
+        """The name by which a prior is given to all its entries."""
+        return "cor" if self.kind == "correlations" else self.name
 
     @cached_property
     def anchored(self) -> list[int]:
@@ -158,7 +163,7 @@ def resolve(
     defaults: Sequence[Parameter], given: Mapping[str, list[Prior]], held: Sequence[Parameter] = ()
 ) -> list[Parameter]:
     """The parameters with a prior for each label: the user's, a held one, or the default."""
-    check_known("parameter", given, {name: 0 for x in defaults for name in (x.name, *x.labels)})
+    check_known("parameter", given, {name: 0 for x in defaults for name in (x.alias, *x.labels)})
     before = {x.name: x for x in held}
     return [_resolved(x, given, before.get(x.name)) for x in defaults]
 
@@ -179,7 +184,7 @@ def _resolved(x: Parameter, given: Mapping[str, list[Prior]], old: Parameter | N
             anchor[np.ix_(now, now)] = 0.0 if old.anchor is None else old.anchor[np.ix_(then, then)]
     intercept = x.kind == "terms" and x.name.removesuffix("beta") + "Intercept"
     slopes = [i for i, label in enumerate(labels) if label != intercept]
-    for name, at in ({x.name: slopes} | {label: [i] for i, label in enumerate(labels)}).items():
+    for name, at in ({x.alias: slopes} | {label: [i] for i, label in enumerate(labels)}).items():
         if name in given:
             for i, prior in zip(at, _fitted(x, name, given[name], len(at)), strict=True):
                 priors[i] = prior
@@ -207,6 +212,14 @@ def _fitted(x: Parameter, name: str, priors: list[Prior], count: int) -> list[Pr
         priors = [first := replace(plain("Dirichlet", weights, first.text), origin=first.origin)]
     elif first.family == "Dirichlet":
         raise InputError(f"A Dirichlet is for shares that sum to one, which {name!r} is not.")
+    elif first.family == "LKJ" and x.kind != "correlations":
+        raise InputError(f"LKJ is for the correlations of a group term, which {name!r} is not.")
+    elif x.kind == "correlations" and len(x.labels) > 1:
+        if name in x.labels or first.family not in ("LKJ", "Flat"):
+            raise InputError(
+                "The correlations among three effects or more limit one another, so they take one"
+                " prior together: {'cor': 'LKJ(2)'}, or 'Flat'."
+            )
     size = len(first.centre) if first.joint else len(priors)
     if size != count and (size > 1 or first.joint):
         raise InputError(
@@ -239,6 +252,6 @@ def describe(parameters: Sequence[Parameter]) -> list[tuple[str, str]]:
             if prior.proper and (prior.lower < x.lower or prior.upper > x.upper):
                 text += f" cut to ({x.lower:g}, {x.upper:g})"
             texts.append(text + ("" if prior.origin == "given" else " (default)"))
-        shared = len(set(texts)) == 1 and x.kind != "terms"
+        shared = len(set(texts)) == 1 and not x.block.bare
         lines += [(x.name, texts[0])] if shared else list(zip(x.labels, texts, strict=True))
     return lines

@@ -35,6 +35,7 @@ _PLAIN: dict[str, Callable[..., tuple]] = {
     "HalfCauchy": lambda beta: ((beta,), 0, INF, beta),
     "Gamma": lambda alpha, beta: ((alpha, 1 / beta), 0, INF, alpha / beta),
     "Beta": lambda alpha, beta: ((alpha, beta), 0, 1, alpha / (alpha + beta)),
+    "LKJ": lambda eta: ((eta,), -1, 1, 0.0),
     "Dirichlet": lambda *a: ((list(a),), 0, 1, (np.array(a) / sum(a)).tolist()),
 }
 
@@ -79,6 +80,8 @@ class Prior:
 
     def within(self, lower: float, upper: float) -> "Prior":
         """The prior for a parameter of this range. Flat on a finite range is uniform."""
+        if not self.proper and lower == -1:
+            return replace(plain("LKJ", [1.0], self.text), origin=self.origin)
         if not self.proper and lower == 0:
             half = Prior("HalfFlat", (), "", 0, INF, 1.0)
             flat = plain("Beta", [1.0, 1.0], "") if upper == 1 else half
@@ -160,6 +163,8 @@ def _literal(node: ast.AST) -> Any:
 def _distribution(node: ast.AST) -> Any:
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])  # type: ignore[arg-type]
     name = ast.unparse(call.func).removeprefix("pm.").removesuffix(".dist")
+    if name == "LKJ":
+        raise ValueError("LKJ takes one positive number, as in LKJ(2)")
     if name not in families():
         raise unknown("continuous distribution", name, families(), most=80)
     cls, args = families()[name], [_literal(x) for x in call.args]

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 
 from bayescoin.compile.graphs import building
+from bayescoin.problem.correlations import lkj
 from bayescoin.problem.hooks import Arrays, Declaration
 from bayescoin.problem.parameters import Parameter
 from bayescoin.problem.roles import Roles
@@ -92,7 +93,10 @@ def _prior(x: Parameter, cut: bool) -> Any:
         if cut and prior.family == "DiracDelta":  # PyMC can neither search nor sample a point
             parts.append(pm.Deterministic(name, pt.as_tensor(own[0]), **options))
             continue
-        size = (len(at),) if x.coords and x.kind != "simplex" else None
+        if prior.family == "LKJ":
+            parts.append(lkj(name, own[0], len(at), dims))
+            continue
+        size: Any = (len(at),) if x.coords and x.kind != "simplex" else None
         if size and not cut and prior.dist is None:  # its numbers give the size, if it has any
             size = None if own else (known[f"{name}_count"],)
         rv, bounds = prior.variable(own, size), {}

@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from bayescoin.compile.sparsity import TooDense
 from bayescoin.compile.target import Target
+from bayescoin.compile.transport import Sparse, Transport
 from bayescoin.errors import listed
 from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import scales
@@ -19,6 +20,7 @@ from bayescoin.optimise.newton import climb
 from bayescoin.optimise.peak import WALL, Peak
 from bayescoin.optimise.search import feasible
 from bayescoin.optimise.spikes import collapsed
+from bayescoin.sample import latents
 from bayescoin.sample.modes import Mode, Modes, weigh
 
 DECAY = 0.05  # a tail whose log mass falls by less for each log unit holds infinite mass
@@ -34,11 +36,8 @@ class NoPosterior(Exception):
 
 
 class Geometry(NamedTuple):
-    """NUTS runs on z, where u = centre + frame @ z."""
-
     density: Density
-    centre: np.ndarray
-    frame: sparse.coo_array
+    transport: Transport  # from the z that NUTS runs on
     round: bool  # close to a standard normal in z, so that little is left to adapt
 
 
@@ -58,20 +57,15 @@ def survey(
         target = replace(
             target, support=np.where(angles, [inputs - np.pi, inputs + np.pi], target.support)
         )
-    latent = target.latent.any()
-    density = Marginal(target, 1.0, True) if latent else Density(target, 1.0, True, likelihood)
-    if isinstance(density, Marginal) and density.obstacle:  # leave the frame to NUTS's own tuning
-        start, frame = (
-            feasible(density.joint, density.inside(inputs)),
-            sparse.eye_array(density.size),
-        )
-        return [
-            Geometry(density.joint, start, sparse.coo_array(frame.tocsc()[:, density.free]), False)
-        ], None
+    density = Density(target, 1.0, True, likelihood)
+    try:
+        density = Marginal(target, 1.0, True) if target.latent.any() else density
+    except TooDense:
+        return [_untuned(density, feasible(density, density.inside(inputs)))], None
     start = feasible(density, density.inside(inputs))
     top = optimise(density, start, frame=frame)
     if (open_ := _improper(top, start)).any():
-        names = [x for x, at in zip(target.labels, target.sources, strict=True) if open_[at].any()]
+        names = np.array(target.labels)[target.over_sources(open_)]
         raise NoPosterior(
             "improper_posterior",
             f"The posterior is improper: its mass is infinite along {listed(names)}, so there are"
@@ -144,12 +138,18 @@ def _mode(peak: Peak, start: np.ndarray) -> Mode:
 
 
 def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
-    frame = sparse.coo_array(mode.frame)
     if not isinstance(density, Marginal):
-        return Geometry(density, mode.centre, frame, smooth and _is_round(density, *mode))
-    _, (centre,), (root,) = density.integrate(mode.centre[None])
-    latents = sparse.diags_array(density.sd(root)).tocsc()[:, density.inner]
-    return Geometry(density.joint, centre, sparse.coo_array(sparse.hstack([frame, latents])), False)
+        linear = Transport(mode.centre, latents.entries_of(mode.frame), mode.frame.shape[1])
+        return Geometry(density, linear, smooth and _is_round(density, *mode))
+    found = latents.transport(density, *mode)
+    return Geometry(density.whole, found, False) if found else _untuned(density.whole, mode.centre)
+
+
+def _untuned(density: Density, centre: np.ndarray) -> Geometry:
+    """The frame is left to NUTS's own tuning."""
+    free = np.flatnonzero(density.free)
+    frame = Sparse(free, np.arange(len(free)), np.ones(len(free)))
+    return Geometry(density, Transport(centre, frame, len(free)), False)
 
 
 def _is_round(density: Density, centre: np.ndarray, frame: np.ndarray) -> bool:

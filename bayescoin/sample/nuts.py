@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import cpu_count
 
-from bayescoin.compile import native
+from bayescoin.compile import transport
+from bayescoin.compile.transport import Transport
 from bayescoin.errors import InputError, check_count, check_probability, first_line
+from bayescoin.optimise.density import Density
 from bayescoin.sample.geometry import Geometry, NoPosterior
 from bayescoin.sample.progress import progress_bar
 from bayescoin.startup import nuts
@@ -53,14 +55,17 @@ class Chains(NamedTuple):
     stats: dict[str, np.ndarray]
 
 
-def _model(size: int, context: np.ndarray, keep: Any) -> Any:
-    """nutpie's view of the whitened density. It holds `keep`, which the context points into."""
-    library, address, alive = nuts(), context.ctypes.data, (context, keep)
+def _model(density: Density, frame: Transport) -> Any:
+    """nutpie's view of the density in z. It holds on to all that its context points into."""
+    addresses, arrays = frame.packed()
+    context, size = np.append(density.context, addresses), frame.dimension
+    library, address, alive = nuts(), context.ctypes.data, (context, density, arrays)
     lengths: dict[str, int] = {}  # which new_variables fills in
+    logp, inputs = transport.compiled()
     return library.PyMcModel(
-        library.LogpFunc(native.shared("whitened").address, address, alive),
-        library.ExpandFunc(size, size, native.shared("copy").address, address, alive),
-        library.PyVariable.new_variables(["z"], ["float64"], [(size,)], lengths, {}),
+        library.LogpFunc(logp.address, address, alive),
+        library.ExpandFunc(size, density.size, inputs.address, address, alive),
+        library.PyVariable.new_variables(["x"], ["float64"], [(density.size,)], lengths, {}),
         size,
         lengths,
         {},
@@ -70,14 +75,11 @@ def _model(size: int, context: np.ndarray, keep: Any) -> Any:
 
 
 def sample(geometry: Geometry, settings: Settings, progress: bool | None = False) -> Chains:
-    density, frame, centre = geometry.density, geometry.frame, np.array(geometry.centre)
-    size, shape = frame.shape[1], (settings.chains, settings.draws)
-    if not size:  # point priors hold everything
-        inputs = np.tile(density.constrain(centre)[0], (*shape, 1))
+    density, shape = geometry.density, (settings.chains, settings.draws)
+    if not geometry.transport.dimension:  # point priors hold everything
+        inputs = np.tile(density.constrain(geometry.transport.centre)[0], (*shape, 1))
         return Chains(inputs, {"diverging": np.zeros(shape, dtype=bool)})
-    arrays = [*(np.array(x, dtype=np.int64) for x in frame.coords), np.array(frame.data)]
-    whitening = [centre.ctypes.data, frame.nnz, *(x.ctypes.data for x in arrays)]
-    model = _model(size, np.append(density.context, whitening), keep=(density, centre, arrays))
+    model = _model(density, geometry.transport)
     tune, accept = (200, 0.8) if geometry.round else (500, 0.9)
     tune, accept = settings.tune or tune, settings.target_accept or accept
     library, done = nuts(), [0]
@@ -113,8 +115,7 @@ def sample(geometry: Geometry, settings: Settings, progress: bool | None = False
             with suppress(Exception):
                 running.abort()
     draws, stats = trace.get_arrow_trace()
-    z = np.vstack([_column(chain, "z").reshape(-1, size)[tune:] for chain in draws])
-    inputs = density.constrain(centre + (frame.tocsr() @ z.T).T)[0].reshape(*shape, -1)
+    inputs = np.array([_column(x, "x").reshape(-1, density.size)[tune:] for x in draws])
     named = {name: np.array([_column(x, key)[tune:] for x in stats]) for name, key in STATS.items()}
     return Chains(inputs, named)
 

@@ -98,7 +98,7 @@ class Posterior:
 def draw(target: Target, mode: Maximum, settings: Settings, progress: bool | None) -> Posterior:
     """Raises NoPosterior if there is none."""
     geometries, modes = survey(target, mode)
-    if not np.isfinite(geometries[0].density.value(geometries[0].centre)):
+    if not np.isfinite(geometries[0].density.value(geometries[0].transport.centre)):
         why = "The data are impossible wherever the prior allows, so there is no posterior."
         raise NoPosterior("not_sampled", f"{why} Widen the prior.")
     first = _run(geometries, modes, settings, progress)

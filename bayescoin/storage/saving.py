@@ -127,7 +127,7 @@ def _prior_record(prior: Prior) -> Record:
 def _prior(record: Record) -> Prior:
     if record["dist"]:
         return priors.parse("a saved parameter", record["text"])[0]
-    if record["family"] not in priors.families():
+    if record["family"] not in [*priors.families(), "LKJ"]:
         raise ValueError(f"unknown prior {record['family']!r}")
     return replace(Prior(**record), numbers=tuple(record["numbers"]), dist=None)
 

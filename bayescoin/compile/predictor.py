@@ -1,0 +1,139 @@
+"""The rows of a model: terms that see its latents only through a linear predictor, eta = b + A u.
+
+Their share of the latents' Hessian is A' W A, where W holds each row's own second derivative. So
+the graph is cut at eta, and each side gets a kernel.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.gradient import pushforward
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor import basic, extra_ops, math, subtensor
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+
+from bayescoin.compile import graphs
+from bayescoin.compile.graphs import Graph
+from bayescoin.compile.kernel import compile_kernel
+
+# Operations that only move or sum the entries of their inputs.
+MOVING: tuple = (DimShuffle, Reshape, SpecifyShape, basic.Alloc, basic.MakeVector)
+MOVING += (subtensor.Subtensor, subtensor.AdvancedSubtensor, basic.ExtractDiag, math.Sum)
+MOVING += (extra_ops.CumOp, ps.Cast, ps.Neg, ps.Identity, ps.Second)
+ADDING = (ps.Add, ps.Sub, basic.Join, subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
+MULTIPLYING = (ps.Mul, ps.TrueDiv, math.Dot)
+SHIFT = 12  # from here on, the series for the trigamma function is good to 1e-13
+
+
+class Parts(NamedTuple):
+    """A model's log densities, each summed."""
+
+    data: list[Variable]
+    latent: list[Variable]
+    prior: list[Variable]
+    jacobian: list[Variable]
+
+    @property
+    def terms(self) -> list[Variable]:
+        """The log-likelihood, the log prior and the log Jacobian."""
+        sums = self.latent + self.data, self.prior, self.jacobian
+        return [sum(x[1:], x[0]) if x else pt.constant(np.float64(0)) for x in sums]
+
+    def rebuilt(self, new: dict, skip: Any = ()) -> "Parts":
+        each = iter(graphs.rebuild([x for part in self for x in part], new, skip))
+        return Parts(*([next(each) for _ in part] for part in self))
+
+
+def core(node: Apply) -> Any:
+    """The operation that is applied to each entry or to each block."""
+    op = node.op
+    return op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)
+
+
+def _predictor(term: Variable, latents: Graph, others: Graph) -> Variable | None:
+    """The last linear function of the latents through which the term sees them all, if any.
+
+    It must not depend on `others`.
+    """
+    shapes = [x for x in ancestors([term]) if isinstance(x.owner_op, Shape | Shape_i)]
+    linear, moved = list(latents), {*latents, *others}
+    for node in toposort([term], blockers=shapes):
+        op, own = core(node), [x for x in node.inputs if x in moved]
+        scaling = isinstance(op, MULTIPLYING) and len(own) == 1
+        scaling &= not (isinstance(op, ps.TrueDiv) and node.inputs[1] in own)
+        if own and set(own) <= set(linear) and (scaling or isinstance(op, MOVING + ADDING)):
+            linear += node.outputs
+        moved.update(node.outputs if own else ())
+    for eta in reversed(linear if term in moved else []):
+        if eta.ndim and not {*latents, *others} & set(ancestors([term], [eta, *shapes])) - {eta}:
+            return eta
+    return None
+
+
+class Cut(NamedTuple):
+    """Kernels of the model's inputs, followed by the further ones that are named here."""
+
+    rest: Any  # the density without the rows
+    # The sum of f + along × f' + bend × f'' over the rows. Its slopes in those two are f' and f''.
+    rows: Any  # of eta, along and bend
+    # pull × eta + pulls × (A @ moves), summed. Its slopes in the first two are eta and A @ moves.
+    linear: Any  # of pull, pulls and moves, which has an entry for each latent
+    length: Callable[..., list]  # of eta, from the model's inputs and numbers
+
+
+def cut(
+    parameters: Graph, numbers: Graph, parts: Parts, latents: Graph, bounded: Graph
+) -> Cut | None:
+    """None if no term has this form. The engine bends the `bounded` latents, so those have none."""
+    plain = [x for x in latents if x not in bounded]
+    found = {x: eta for x in parts.data if (eta := _predictor(x, plain, bounded)) is not None}
+    if not found:
+        return None
+    eta, along, bend, pull = (pt.dvector() for _ in range(4))
+    pulls, moves, move = pt.dmatrix(), pt.dmatrix(), pt.dvector()
+    predictors = list(dict.fromkeys(found.values()))
+    own = (graphs.rebuild([term], {x: _part(eta, predictors, x)})[0] for term, x in found.items())
+    total = rewrite_pregrad(sum(own))
+    slopes = pytensor.grad(total, eta)
+    bends = _without_trigamma(pytensor.grad(rewrite_pregrad(slopes.sum()), eta))
+    rows = total + (along * slopes + bend * bends).sum()
+    whole = pt.concatenate([x.ravel() for x in predictors])
+    used = [x for x in plain if x in set(ancestors([whole]))]
+    change = pushforward(whole, used, [_part(move, latents, x) for x in used])
+    linear = (pull * whole).sum() + (pulls * vectorize_graph(change, {move: moves})).sum()
+    rest = parts._replace(data=[x for x in parts.data if x not in found]).terms
+    return Cut(
+        rows=compile_kernel([*parameters, eta, along, bend], numbers, [rows], latents),
+        linear=compile_kernel(
+            [*parameters, pull, pulls, moves], numbers, [linear], [*latents, moves]
+        ),
+        rest=compile_kernel(parameters, numbers, rest),
+        length=graphs.interpreted([*parameters, *numbers], [whole.size]),
+    )
+
+
+def _part(flat: Variable, parts: Sequence[Variable], x: Variable) -> Variable:
+    """The entries of x, in a vector that holds all the parts one after another."""
+    start = sum(other.size for other in parts[: parts.index(x)])
+    part = flat if len(parts) == 1 else flat[start : start + x.size]
+    return pt.specify_shape(part if x.ndim == 1 else part.reshape(x.shape), x.type.shape)
+
+
+def _without_trigamma(graph: Variable) -> Variable:
+    """Numba has neither it nor its derivative, so it is written out."""
+    while found := [x for x in ancestors([graph]) if x.owner_op == pt.tri_gamma]:
+        (x,) = found[0].owner.inputs
+        w = 1 / (x + SHIFT)
+        bernoulli = np.polynomial.polynomial.polyval
+        far = w + w**2 / 2 + w**3 * bernoulli(w**2, [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66])
+        near = sum(1 / pt.sqr(x + k) for k in range(SHIFT))
+        (graph,) = graphs.rebuild([graph], {found[0]: near + far})
+    return graph
