@@ -116,7 +116,7 @@ class Regression(Model):
         varying = bool(self.reader.others or self.reader.groups)
         self.linear = self.family.response is REAL and not varying
         self.exact_test = "t" if self.gaussian else None
-        self.extra_starts = self.family.extra_starts or int(varying)
+        self.extra_starts = self.family.extra_starts or int(bool(self.reader.others))
 
     def constants(self) -> Arrays:
         return {"sigma": np.array(self.sigma)} if self.sigma else {}

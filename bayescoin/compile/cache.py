@@ -120,9 +120,10 @@ class _File:
                 os.replace(draft, self.path(signature))
 
 
-def routine(function: Callable) -> Any:
+def routine(function: Callable, allocates: bool = True) -> Any:
     """A function of arrays, compiled at its first call and kept under its file's contents."""
-    made = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
+    options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": allocates}
+    made = numba.njit(function, **options)
     if pytensor.config.numba__cache:
         source = Path(function.__code__.co_filename).read_bytes()
         made._cache = _File(hashlib.sha256(source).hexdigest() + function.__name__)

@@ -5,14 +5,15 @@ a flat array of its lower triangle, with the entries that a `Layout` gives it.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayescoin.compile.cache import routine
-from bayescoin.compile.native import inner
 
 SPARSE = 5  # a column that is more than one part in so many full is quicker to treat as dense
 
@@ -66,7 +67,8 @@ class Layout(NamedTuple):
     def solve(self, factor: np.ndarray, vector: np.ndarray) -> np.ndarray:
         x, head = vector.copy(), len(self.starts) - 1
         _forward(self.starts, self.rows, factor, x)
-        x[head:] = lapack.dpotrs(self.block(factor), x[head:], lower=1)[0]
+        for transposed in (0, 1):
+            x[head:] = blas.dtrsv(self.block(factor), x[head:], lower=1, trans=transposed)
         _backward(self.starts, self.rows, factor, x)
         return x
 
@@ -79,7 +81,8 @@ class Layout(NamedTuple):
 
     def times(self, matrix: np.ndarray, A: "Compressed") -> np.ndarray:
         """A @ matrix at A's own entries. NaN in a row that needs one which the layout lacks."""
-        return _times(*self, matrix, *A)
+        _times(*self, matrix, *A, out := np.zeros(len(A.values)))
+        return out
 
 
 class Compressed(NamedTuple):
@@ -106,6 +109,9 @@ def indexed(pattern: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
 
 
 Array = np.ndarray
+# Code that allocates nothing is spared the counting of references, which would take most of its time.
+in_place = partial(routine, allocates=False)
+part = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
 
 
 @routine
@@ -134,7 +140,7 @@ def _filled(indptr: Array, indices: Array, most: int) -> tuple[Array, Array]:
     return starts[: j + 1], rows[: starts[j]]
 
 
-@inner
+@part
 def _merged(rows: Array, end: int, more: Array, first: int, last: int, seen: Array, j: int) -> int:
     """Insert, in order, those of some rows that lie below j and that column j has not yet."""
     for k in range(first, last):
@@ -149,7 +155,7 @@ def _merged(rows: Array, end: int, more: Array, first: int, last: int, seen: Arr
     return end
 
 
-@inner
+@part
 def _seek(starts: Array, rows: Array, size: int, row: int, column: int, at: int) -> int:
     """The place of an entry, which is `at` or later; or -1."""
     head = len(starts) - 1
@@ -169,7 +175,7 @@ def _places(starts: Array, rows: Array, size: int, some: Array, columns: Array) 
     return places
 
 
-@inner
+@part
 def _add_outer(
     starts: Array, rows: Array, size: int, matrix: Array, at: Array, x: Array, weight: float
 ) -> None:
@@ -181,7 +187,7 @@ def _add_outer(
             matrix[place] += scaled * x[b]
 
 
-@inner
+@part
 def _product(
     starts: Array, rows: Array, size: int, matrix: Array, at: Array, x: Array, out: Array
 ) -> None:
@@ -199,7 +205,7 @@ def _product(
         out[a] += total
 
 
-@routine
+@in_place
 def _add_squares(
     starts: Array,
     rows: Array,
@@ -215,18 +221,16 @@ def _add_squares(
         _add_outer(starts, rows, size, matrix, indices[own], values[own], weights[i])
 
 
-@routine
+@in_place
 def _times(
-    starts: Array, rows: Array, size: int, matrix: Array, indptr: Array, indices: Array, x: Array
-) -> Array:
-    out = np.zeros(len(x))
+    starts: Array, rows: Array, size: int, matrix: Array, indptr: Array, indices: Array, x: Array, out: Array
+) -> None:
     for i in range(len(indptr) - 1):
         own = slice(indptr[i], indptr[i + 1])
         _product(starts, rows, size, matrix, indices[own], x[own], out[own])
-    return out
 
 
-@routine
+@in_place
 def _eliminate(starts: Array, rows: Array, size: int, matrix: Array) -> bool:
     for j in range(len(starts) - 1):
         if not 0 < matrix[starts[j]] < np.inf:
@@ -238,7 +242,7 @@ def _eliminate(starts: Array, rows: Array, size: int, matrix: Array) -> bool:
     return True
 
 
-@routine
+@in_place
 def _select(starts: Array, rows: Array, size: int, factor: Array, inverse: Array) -> None:
     for j in range(len(starts) - 2, -1, -1):
         pivot, below = factor[starts[j]], slice(starts[j] + 1, starts[j + 1])

@@ -6,7 +6,7 @@ along such columns are accurate at any scale, and a column that stays soft names
 to hold in order to see why.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -80,10 +80,16 @@ def scales(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
 
 
 def differences(
-    density: Density, u: np.ndarray, frame: np.ndarray, step: np.ndarray | float
+    density: Density, u: np.ndarray, frame: np.ndarray, step: Any, gradient: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The frame as floating point takes its steps; the gradient's fall and mean across each."""
+    """The frame as floating point takes its steps; the gradient's fall and mean across each.
+
+    Given the `gradient` at u, the steps are taken one way only.
+    """
     steps = (u + (frame * step).T) - u
+    if gradient is not None:
+        before, after = gradient[:, None], density(u + steps)[1].T
+        return steps.T / step, (before - after) / step, (before + after) / 2
     slopes = density(np.concatenate([u - steps, u + steps]))[1].T
     before, after = slopes[:, : len(steps)], slopes[:, len(steps) :]
     return steps.T / step, (before - after) / (2 * step), (before + after) / 2
@@ -118,23 +124,33 @@ def eliminate(hessian: np.ndarray, error: np.ndarray) -> np.ndarray:
 
 
 def measure(
-    density: Density, u: np.ndarray, free: np.ndarray, at: tuple[float, np.ndarray], last: Curvature
+    density: Density, u: np.ndarray, free: np.ndarray, at: tuple[float, np.ndarray], last: Curvature, doubtful: bool = False
 ) -> Curvature | None:
-    """The curvature at u, whose value and gradient are `at`. None if it overflows."""
+    """The curvature at u, whose value and gradient are `at`. None if it overflows.
+
+    Where each value is an integral, the last frame is used as it is, unless it proves `doubtful`.
+    """
     (value, gradient), ulp = at, density.ulp(u)
     unit = unit_bend(value)
     limit = reach(density, last.frame, last.precision / unit**0.5)
-    factor, bends = calibrate(density, u, value, last.frame, limit)
+    factor, bends = np.ones((2, len(free)))
+    if not (trusted := density.target.latent.any() and not doubtful and (limit >= 1).all()):
+        factor, bends = calibrate(density, u, value, last.frame, limit)
     frame = last.frame * factor
     # A step must stand clear of rounding, yet be short where the density is not quadratic.
     width = np.abs(frame.T) @ last.precision / unit**0.5
     step = np.cbrt(np.maximum(last.rounding, tol.EPSILON * width)).clip(tol.STEP, tol.LONGEST_STEP)
     step = np.maximum(step, 4 * ulp[free] / np.abs(frame[free].diagonal()))
-    frame, fall, middle = differences(density, u, frame, step)
+    if trusted and density.target.cost > tol.SMALL_COST:
+        frame, fall, middle = differences(density, u, frame, step / tol.MARGIN, gradient)
+    else:
+        frame, fall, middle = differences(density, u, frame, step)
     fall = np.nan_to_num(fall, posinf=0.0, neginf=0.0)
     if not np.isfinite(raw := frame.T @ fall).all():
         return None
     own, precision = np.abs(raw.diagonal()), np.zeros(len(u))
+    if trusted and not (np.abs(np.log(own)) < np.log(tol.BEND_RANGE)).all():
+        return measure(density, u, free, at, last, doubtful=True)
     precision[free] = (np.abs(fall[free]) / np.sqrt(np.maximum(own, unit))).max(axis=1)
     # A column many times wider than its coordinates' own sds sums gradients that nearly cancel,
     # so each pair of entries is averaged by how far its two measurements can be trusted.

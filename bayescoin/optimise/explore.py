@@ -8,6 +8,8 @@ import numpy as np
 from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import scales
 from bayescoin.optimise.density import Density
+from bayescoin.optimise.laplace import Marginal
+from bayescoin.optimise.scoring import climbed, restarts
 from bayescoin.optimise.local import optimise
 from bayescoin.optimise.newton import climb
 from bayescoin.optimise.peak import Peak
@@ -134,8 +136,13 @@ def explore(known: Sequence[Peak], seen: Sequence[np.ndarray] = ()) -> tuple[lis
 
     Gives the new ends, and whether every high peak was reached twice, so that few can be unseen.
     """
-    top = max(known, key=lambda x: x.height)
+    top, given = max(known, key=lambda x: x.height), known
     density = top.density
+    if isinstance(density, Marginal):
+        for start in restarts(top):
+            known = [*known, *filter(None, [climbed(density, start, known)])]
+        if not (density.target.extra_starts and density.target.cost < tol.SMALL_COST):
+            return list(known[len(given) :]), True
     base = np.where((top.runs != 0) | bool(top.failure), density.origin, top.u)
     points = _hopefuls(density, base, seen)
     values = density.values(points)
@@ -157,4 +164,4 @@ def explore(known: Sequence[Peak], seen: Sequence[np.ndarray] = ()) -> tuple[lis
     high = max(end.height for end in arrivals) - tol.CONTENDER
     peaks = distinct([end for end in arrivals if end.isolated and end.height > high])
     thorough = all(arrivals[x] > 1 for x in peaks) and not (values[unclaimed] > high).any()
-    return [x for x in arrivals if x not in known and x.failure != GIVEN_UP], thorough
+    return [x for x in arrivals if x not in given and x.failure != GIVEN_UP], thorough

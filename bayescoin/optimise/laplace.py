@@ -39,6 +39,10 @@ class Marginal(Density):
         self._hessian: Hessian | None = None
         self._last: tuple[bytes, Integral] | None = None
 
+    @property
+    def unimodal(self) -> bool:
+        return not len(self.searched)
+
     def _anywhere(self, u: np.ndarray) -> np.ndarray:
         """Near u, but off any zero or symmetry."""
         return u + self.free * np.random.default_rng(0).normal(size=self.size) / tol.MARGIN
@@ -50,8 +54,11 @@ class Marginal(Density):
         return self._last[1]
 
     @np.errstate(all="ignore")
-    def _climb(self, joint: Joint, u: np.ndarray) -> Integral:
-        """Newton's method on the latents. An old Hessian serves for as long as it gains quickly."""
+    def _climb(self, joint: Joint, u: np.ndarray, volume: bool = True) -> Integral:
+        """Newton's method on the latents. An old Hessian serves for as long as it gains quickly.
+
+        Without the `volume`, only the point is of use.
+        """
         u, hessian, last = u.copy(), self._hessian, 1 / tol.CONTRACTING
         u[self.inner] = self.mode
         joint.fix(u)
@@ -60,6 +67,8 @@ class Marginal(Density):
             if not np.isfinite(at.value):
                 break
             move, decrement = _newton(hessian, at) if hessian else (self.mode, np.inf)
+            if not volume and decrement < tol.LATENT_CONVERGED:
+                break
             if not tol.LATENT_CONVERGED < decrement < tol.CONTRACTING * last:
                 used, hessian = hessian, joint.hessian(at, hessian)
                 if not hessian:
@@ -69,9 +78,9 @@ class Marginal(Density):
                 if settled and self._converged(at, hessian, decrement, last):
                     if not hessian.definite:
                         break
-                    volume = len(move) * np.log(2 * np.pi) - hessian.log_det
+                    width = len(move) * np.log(2 * np.pi) - hessian.log_det
                     self._hessian = hessian
-                    return Integral(at.value + (volume + decrement) / 2, at, hessian)
+                    return Integral(at.value + (width + decrement) / 2, at, hessian)
             at, last = self._uphill(joint, at, move), decrement
         return Integral(-np.inf, at, None)
 
@@ -129,12 +138,10 @@ class Marginal(Density):
 
     def modes(self, points: np.ndarray) -> np.ndarray:
         """The points with each latent at its mode on the declared scale, which has no Jacobian."""
-        if not self.bounded[self.inner].any():
-            return np.array([self.integrate(u).at.u for u in points])
         plain, hessian = Density(self.target, self.prior), self._hessian
         plain.jacobians[:] = 0
         joint = Joint(plain, self.joint.coupled)
-        found, self._hessian = [self._climb(joint, u).at.u for u in points], hessian
+        found, self._hessian = [self._climb(joint, u, False).at.u for u in points], hessian
         return np.array(found)
 
     @np.errstate(all="ignore")

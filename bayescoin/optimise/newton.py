@@ -19,11 +19,12 @@ def climb(
     steps: int = tol.MOST_STEPS,
 ) -> Peak:
     """Climb over the coordinates `free`. Soft columns rest once their slope is below `resting`."""
-    if frame is None:
+    if doubtful := frame is None:
         lengths = np.where(density.log_scale, tol.FIRST_LOG_COLUMN, 1 + tol.SLIGHT * np.abs(u))
         frame = density.axes(free) * lengths[free]
     start, here, runs = u, Curvature.unmeasured(frame), np.zeros(len(u))
     last, stalls = np.inf, 0
+    near = tol.INTEGRAL_CONVERGED if density.target.latent.any() else tol.CONVERGED
 
     def end(failure: str = "") -> Peak:
         return Peak(density, u, float(value), free, here, np.zeros(len(u), int), runs, failure)
@@ -37,9 +38,10 @@ def climb(
             return end()
         finite = np.isfinite(gradient)
         gradient[~finite] = 0.0
-        if not (finite[free].all() and (new := measure(density, u, free, (value, gradient), here))):
+        new = finite[free].all() and measure(density, u, free, (value, gradient), here, doubtful)
+        if not new:
             return end(STALLED)
-        here = new
+        here, doubtful = new, (np.abs(new.hessian.diagonal()) < 1 / tol.BEND_RANGE).any()
         if escape := _escaping(density, u, u - start, free, gradient, here):
             runs[escape[0]] = escape[1]
             return end(ESCAPED)
@@ -53,7 +55,7 @@ def climb(
         if active.any():
             move[active] = direction(here.hessian[active][:, active], slope[active])
         # The Newton decrement decides: it is the same in any units, which the gradient is not.
-        decrement, floor = float(move @ slope), np.clip(2 * here.noise_floor, tol.CONVERGED, 1.0)
+        decrement, floor = float(move @ slope), np.clip(2 * here.noise_floor, near, 1.0)
         level, last = decrement < floor**2 or last / 4 < decrement < tol.STAGNANT, decrement
         if not level:
             u, share = _line_search(density, u, value, here.frame @ move, decrement)

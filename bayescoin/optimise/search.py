@@ -21,6 +21,7 @@ from bayescoin.optimise.laplace import Marginal
 from bayescoin.optimise.local import optimise
 from bayescoin.optimise.maximum import Maximum, judge
 from bayescoin.optimise.peak import Peak
+from bayescoin.optimise.scoring import climbed
 from bayescoin.startup import library
 
 
@@ -46,7 +47,9 @@ def maximise(target: Target, prior: float, quick: bool, near: Maximum | None = N
         seen = [density.inside(near.peak.inputs)]
         alike = near.status == "ok" and (target.support == target.natural).all()
         frame = near.peak.frame if quick and alike and len(near.peak.free) == density.size else None
-    ends = _from_start(density, feasible(density, density.origin), quick, frame)
+    hierarchy = isinstance(density, Marginal) and near and near.status == "ok"
+    start = feasible(density, seen[0] if hierarchy else density.origin)
+    ends = _from_start(density, start, quick, frame)
     ends += [optimise(density, density.inside(start)) for start in target.starts[1:]]
     # Each new best shows the others' coordinates at values from which further peaks can be seen.
     for _ in range(0 if density.unimodal else tol.MOST_ROUNDS):
@@ -125,6 +128,9 @@ def _from_start(
     density: Density, u: np.ndarray, quick: bool, frame: np.ndarray | None
 ) -> list[Peak]:
     """Where Newton's method ends from the start, and from where `pm.find_MAP` takes it."""
+    if isinstance(density, Marginal) and len(density.searched):
+        if (end := climbed(density, u)) and not end.failure:
+            return [end]
     at_once = quick or not len(density.searched) or not np.isfinite(density.value(u))
     ends = [optimise(density, u, frame=frame)] if at_once else []
     if ends and not (ends[0].failure and np.isfinite(density.value(u))):

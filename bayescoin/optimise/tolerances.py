@@ -137,6 +137,14 @@ TRUNCATION = 1e-7  # the error that a longer one may bring
 LATENT_CONVERGED = 1e-20  # the decrement: the log determinant is no better than the mode
 WIDEST_LATENT = 100.0  # sd on a log scale, for a latent that its density hardly holds
 
+# The search on such an integral.
+INTEGRAL_CONVERGED = 1e-6  # in sd: one last step, which needs no new Hessian, does the rest
+SCORING = 1.5  # the longest step on a log scale
+NEAR_TOP = 30.0  # the decrement from which BFGS learns more than a fresh guess knows
+JOINED = 1.0  # with one for each coordinate, the fall within which a point belongs to a peak
+POOLED = 2.5  # the log units by which a restart shrinks a scale
+SMALL_COST = 10_000  # values read, below which each scale gets a restart, and random ones are tried
+
 # Reading off the answer.
 ON_EDGE = 1e-7  # in sd: a value this near to an edge, or to zero in a limit, is there
 LIMIT_DIGITS = 10  # to which an unbounded density's limit is rounded, if it is as near as ON_RIDGE
