@@ -1,6 +1,6 @@
 """The map from the sampler's coordinates z, in which a posterior is nearly round, to a density's u.
 
-It is u = centre + frame @ z, but for latents. Given the other parameters those are nearly normal,
+Without latents it is u = centre + frame @ z. Given the other parameters, latents are nearly normal,
 with a mean and a Cholesky factor that change with the scales of the hierarchy. Splines follow that
 change, so that each latent is centred where its data are strong and non-centred where they are not.
 """
@@ -17,9 +17,8 @@ from numba import types
 from bayescoin.compile import cache, native
 from bayescoin.compile.native import FLOATS, INTS, floats, free, inner, ints, malloc
 
-# What follows a density's context: these two counts, and then the address of each array.
-DIMENSION, SCALES, CENTRE, FRAME, INNER, FACTOR, SPLINES = range(7, 14)
-MEAN, LEAN, SD, PIVOT = range(4)  # a spline's curves, each with an entry for every latent
+# What follows a density's context: three counts, and then the address of each array.
+DIMENSION, WIDTH, SCALES, LEVEL, FRAME, INNER, FACTOR, SPLINES = range(7, 15)
 
 
 class Sparse(NamedTuple):
@@ -31,27 +30,35 @@ class Sparse(NamedTuple):
 
 
 class Spline(NamedTuple):
-    """Of how far one coordinate is from the centre. Past its ends it stays level."""
+    """What one entry of z adds to the curves. Past its ends it stays level."""
 
-    coordinate: int
+    entry: int
     first: float  # its first knot,
     step: float  # and the distance to each next one
-    powers: np.ndarray  # for each interval and each power from the third down: the four curves
+    powers: np.ndarray  # for each interval, and each power from the third down
 
 
 class Transport(NamedTuple):
-    """With y = frame @ z, latent i is centre + MEAN + LEAN × y + exp(SD) × x, summed over splines.
+    """With y = frame @ (exp(stretch) × z), u is mean + y.
 
-    x starts as exp(PIVOT) × the last entries of z, and then takes x[row] += value × x[column] for
-    each entry of `factor`.
+    But a latent is exp(centring) × (mean + lean × y) + exp(sd) × x, where x starts as exp(pivot) ×
+    the last entries of z, and takes x[row] += value × x[column] for each entry of `factor`.
+
+    The *curves* are `level` plus the splines. They hold the mean; the latents' lean, centring, sd
+    and pivot; the stretch of z's other entries; and, if they go on, the factor's values.
     """
 
-    centre: np.ndarray
+    centre: np.ndarray  # u where z is zero
+    level: np.ndarray
     frame: Sparse
     dimension: int
     inner: np.ndarray = np.empty(0, int)  # the latent coordinates
     factor: Sparse = Sparse(inner, inner, np.empty(0))
     splines: tuple[Spline, ...] = ()
+
+    @classmethod
+    def linear(cls, centre: np.ndarray, frame: Sparse, dimension: int) -> "Transport":
+        return cls(centre, np.append(centre, np.zeros(dimension)), frame, dimension)
 
     def packed(self) -> tuple[list[int], list[np.ndarray]]:
         """Its part of a context, and the arrays which that points into."""
@@ -66,33 +73,37 @@ class Transport(NamedTuple):
             return address([len(x.values), *parts])
 
         splines = [
-            (x.coordinate, len(x.powers), address(x[1:3], float), address(x.powers, float))
+            (x.entry, len(x.powers), address(x[1:3], float), address(x.powers, float))
             for x in self.splines
         ]
-        arrays = address(self.centre, float), matrix(self.frame)
-        latents = address([len(self.inner), *self.inner.tolist()]), matrix(self.factor)
-        return [self.dimension, len(splines), *arrays, *latents, address(splines)], kept
+        counts = self.dimension, len(self.level), len(splines)
+        latents = address(np.append(len(self.inner), self.inner)), matrix(self.factor)
+        linear = address(self.level, float), matrix(self.frame)
+        return [*counts, *linear, *latents, address(splines)], kept
 
 
 @inner
-def _apply(matrix: Any, out: Any, x: Any) -> None:
-    rows, columns, values = ints(matrix[1]), ints(matrix[2]), floats(matrix[3])
-    for k in range(matrix[0]):
-        out[rows[k]] += values[k] * x[columns[k]]
+def _parts(context: Any, work: int) -> tuple:
+    """Of a workspace: u, y, x and the curves; the latents' curves; the stretch and the values."""
+    n, q = context[native.SIZE], ints(context[INNER])[0]
+    vectors = floats(work), floats(work + 8 * n), floats(work + 16 * n), floats(work + 24 * n)
+    at, each, fixed = work + 32 * n, 8 * q, n + 3 * q + context[DIMENSION]
+    latents = floats(at), floats(at + each), floats(at + 2 * each), floats(at + 3 * each)
+    values = work + 8 * (3 * n + fixed) if context[WIDTH] > fixed else ints(context[FACTOR])[3]
+    return vectors, latents, floats(at + 4 * each), floats(values)
 
 
 @inner
-def _apply_transposed(matrix: Any, out: Any, x: Any) -> None:
-    rows, columns, values = ints(matrix[1]), ints(matrix[2]), floats(matrix[3])
-    for k in range(matrix[0] - 1, -1, -1):
-        out[columns[k]] += values[k] * x[rows[k]]
+def _entries(address: int) -> tuple:
+    matrix = ints(address)
+    return matrix[0], ints(matrix[1]), ints(matrix[2]), floats(matrix[3])
 
 
 @inner
-def _interval(spline: Any, y: Any, width: int) -> tuple[Any, float, bool]:
-    """The powers that hold at y, the distance into their interval, and whether y is inside."""
+def _interval(spline: Any, z: Any, width: int) -> tuple[Any, float, bool]:
+    """The powers that hold at z, the distance into their interval, and whether z is inside."""
     first, step = floats(spline[2])[0], floats(spline[2])[1]
-    place = (y[spline[0]] - first) / step
+    place = (z[spline[0]] - first) / step
     inside = 0 < place < spline[1]
     place = place if inside else 0.0 if place <= 0 else float(spline[1])
     k = min(int(place), spline[1] - 1)
@@ -101,63 +112,85 @@ def _interval(spline: Any, y: Any, width: int) -> tuple[Any, float, bool]:
 
 @inner
 def _forward(context: Any, z: Any, work: int) -> float:
-    """The log Jacobian. `work` gets u, y, the latents' four curves, and x."""
-    n, latents = context[native.SIZE], ints(context[INNER])
-    q, centre = latents[0], floats(context[CENTRE])
-    u, y, curves = floats(work), floats(work + 8 * n), floats(work + 16 * n)
-    x, width, total = floats(work + 8 * (2 * n + 4 * q)), 4 * q, 0.0
-    for i in range(2 * n + width):
-        u[i] = 0.0
-    _apply(ints(context[FRAME]), y, z)
-    for i in range(n):
-        u[i] = centre[i] + y[i]
+    """Fill the workspace, and give the log Jacobian."""
+    (u, y, x, curves), (lean, centring, sd, pivot), stretch, values = _parts(context, work)
+    latents, width, level = ints(context[INNER]), context[WIDTH], floats(context[LEVEL])
+    n, q, outer = context[native.SIZE], latents[0], context[DIMENSION] - latents[0]
+    for i in range(width):
+        curves[i] = level[i]
     for k in range(context[SCALES]):
-        p, t, _ = _interval(ints(context[SPLINES] + 32 * k), y, width)
+        p, t, _ = _interval(ints(context[SPLINES] + 32 * k), z, width)
         for i in range(width):
             curves[i] += ((p[i] * t + p[width + i]) * t + p[2 * width + i]) * t + p[3 * width + i]
-    for i in range(SD * q, width):
-        total += curves[i]
-        curves[i] = math.exp(curves[i])
+    total = 0.0
+    for i in range(2 * q + outer):  # the sd, the pivot and the stretch
+        total += sd[i]
+    for i in range(3 * q + outer):
+        centring[i] = math.exp(centring[i]) if centring[i] else 1.0
+    for i in range(n):
+        y[i] = 0.0
+    count, rows, columns, frame = _entries(context[FRAME])
+    for k in range(count):
+        y[rows[k]] += frame[k] * stretch[columns[k]] * z[columns[k]]
+    for i in range(n):
+        u[i] = curves[i] + y[i]
     for i in range(q):
-        x[i] = curves[PIVOT * q + i] * z[context[DIMENSION] - q + i]
-    _apply(ints(context[FACTOR]), x, x)
+        x[i] = pivot[i] * z[outer + i]
+    count, rows, columns, _ = _entries(context[FACTOR])
+    for k in range(count):
+        x[rows[k]] += values[k] * x[columns[k]]
     for i in range(q):
         j = latents[1 + i]
-        u[j] = centre[j] + curves[i] + curves[LEAN * q + i] * y[j] + curves[SD * q + i] * x[i]
+        u[j] = centring[i] * (curves[j] + lean[i] * y[j]) + sd[i] * x[i]
     return total
 
 
 @inner
 def _backward(context: Any, z: Any, work: int, slopes: Any, gradient: Any) -> None:
-    """From the density's slopes in u, which are overwritten, to those of it and the Jacobian in z."""
-    n, latents = context[native.SIZE], ints(context[INNER])
-    q, outer = latents[0], context[DIMENSION] - latents[0]
-    y, curves, width = floats(work + 8 * n), floats(work + 16 * n), 4 * q
-    x = floats(work + 8 * (2 * n + width))
-    for i in range(q):  # each curve, and x, gives way to the slope in it
-        j = latents[1 + i]
-        slope, lean, sd = slopes[j], curves[LEAN * q + i], curves[SD * q + i]
-        curves[i], curves[LEAN * q + i] = slope, slope * y[j]
-        curves[SD * q + i], x[i], slopes[j] = slope * sd * x[i] + 1, slope * sd, slope * lean
-    _apply_transposed(ints(context[FACTOR]), x, x)
+    """From the density's slopes in u to those, with the Jacobian's, in z.
+
+    Each curve gives way to the slope in it, `slopes` to those in y, and u to those in x.
+    """
+    (pull, y, x, curves), (lean, centring, sd, pivot), stretch, values = _parts(context, work)
+    latents, width = ints(context[INNER]), context[WIDTH]
+    n, q, outer = context[native.SIZE], latents[0], context[DIMENSION] - latents[0]
     for i in range(q):
-        gradient[outer + i] = x[i] * curves[PIVOT * q + i]
-        curves[PIVOT * q + i] = gradient[outer + i] * z[outer + i] + 1
-    for k in range(context[SCALES]):
-        spline, total = ints(context[SPLINES] + 32 * k), 0.0
-        p, t, inside = _interval(spline, y, width)
-        for i in range(width * inside):
-            total += curves[i] * ((3 * t * p[i] + 2 * p[width + i]) * t + p[2 * width + i])
-        slopes[spline[0]] += total
+        j = latents[1 + i]
+        pull[i], slopes[j] = slopes[j] * sd[i], slopes[j] * centring[i]
+        sd[i], centring[i] = pull[i] * x[i] + 1, slopes[j] * (curves[j] + lean[i] * y[j])
+    for i in range(n):
+        curves[i] = slopes[i]
+    for i in range(q):
+        j = latents[1 + i]
+        slopes[j], lean[i] = slopes[j] * lean[i], slopes[j] * y[j]
+    count, rows, columns, _ = _entries(context[FACTOR])
+    for k in range(count - 1, -1, -1):
+        pull[columns[k]] += values[k] * pull[rows[k]]
+    for k in range(width - n - 4 * q - outer):
+        values[k] = pull[rows[k]] * x[columns[k]]
+    for i in range(q):
+        gradient[outer + i] = pull[i] * pivot[i]
+        pivot[i] = gradient[outer + i] * z[outer + i] + 1
     for i in range(outer):
         gradient[i] = 0.0
-    _apply_transposed(ints(context[FRAME]), gradient, slopes)
+    count, rows, columns, frame = _entries(context[FRAME])
+    for k in range(count):
+        gradient[columns[k]] += frame[k] * slopes[rows[k]]
+    for i in range(outer):
+        gradient[i] *= stretch[i]
+        stretch[i] = gradient[i] * z[i] + 1
+    for k in range(context[SCALES]):
+        spline, total = ints(context[SPLINES] + 32 * k), 0.0
+        p, t, inside = _interval(spline, z, width)
+        for i in range(width * inside):
+            total += curves[i] * ((3 * t * p[i] + 2 * p[width + i]) * t + p[2 * width + i])
+        gradient[spline[0]] += total
 
 
 @inner
 def _workspace(context: Any) -> tuple[int, int]:
-    """Its address, and that of the spare vector at its end."""
-    used = 8 * (2 * context[native.SIZE] + 5 * ints(context[INNER])[0])
+    """Its address, and that of a spare vector at its end."""
+    used = 8 * (3 * context[native.SIZE] + context[WIDTH])
     work = malloc(used + 8 * context[native.SIZE])
     return work, work + used
 

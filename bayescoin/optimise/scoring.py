@@ -16,14 +16,16 @@ from bayescoin.optimise.local import optimise
 from bayescoin.optimise.peak import Peak
 
 
-def _guessed(density: Marginal, u: np.ndarray, slopes: np.ndarray, axes: np.ndarray) -> np.ndarray:
+def _guessed(
+    density: Marginal, u: np.ndarray, free: np.ndarray, slopes: np.ndarray, axes: np.ndarray
+) -> np.ndarray:
     """Minus the Hessian: the joint's with the latents following, but on the log scales.
 
     There the density is taken for that of a normal's log sd, which gives Fellner and Schall's step.
     """
     _, at, hessian = density.integrate(u)
     assert hessian
-    free, logs = density.searched, density.log_scale[density.searched]
+    logs = density.log_scale[free]
     seen, fall, joint = differences(density.whole, at.u, axes, tol.STEP)
     fall = fall / seen[free].diagonal()
     followed = np.array([hessian.solve(x) for x in fall[density.inner].T])
@@ -45,10 +47,14 @@ def _has_joined(u: np.ndarray, value: float, peak: Peak) -> bool:
 
 @np.errstate(all="ignore")
 def approach(
-    density: Marginal, u: np.ndarray, known: Sequence[Peak] = ()
+    density: Marginal, u: np.ndarray, known: Sequence[Peak] = (), free: np.ndarray | None = None, near: float = tol.INTEGRAL_CONVERGED**2 / tol.MARGIN
 ) -> tuple[np.ndarray, np.ndarray | None] | None:
-    """Where it ends, with a frame if that is a smooth top. None if it joined a known peak."""
-    free, logs, near = density.searched, density.log_scale[density.searched], False
+    """Where it ends, with a frame if that is a smooth top. None if it joined a known peak.
+
+    It moves the coordinates `free`, until the decrement is below `near`.
+    """
+    free = density.searched if free is None else free
+    logs, learning = density.log_scale[free], False
     (value,), (gradient,) = density(u[None])
     if not np.isfinite(value + gradient[free].sum()):
         return u, None
@@ -57,17 +63,17 @@ def approach(
         density.mode = density.integrate(u).at.u[density.inner]
         if any(_has_joined(u, value, peak) for peak in known):
             return None
-        if not near:
-            bends = _guessed(density, u, slopes, axes)
+        if not learning:
+            bends = _guessed(density, u, free, slopes, axes)
         root, failed = lapack.dpotrf(bends)
         if failed or not np.isfinite(root).all():
             break
         move = lapack.dpotrs(root, slopes)[0]
-        if (decrement := move @ slopes) < tol.INTEGRAL_CONVERGED**2 / tol.MARGIN:
+        if (decrement := move @ slopes) < near:
             return u, density.axes(free) @ lapack.dtrtri(root)[0]
         if decrement < tol.RESTING and (bends.diagonal()[logs] < tol.SOFT).any():
             break
-        near |= decrement < tol.NEAR_TOP
+        learning |= decrement < tol.NEAR_TOP
         move *= min(1.0, tol.SCORING / np.abs(move[logs]).max(initial=tol.TINY))
         for _ in range(tol.MOST_STALLS):
             (new,), (gradient,) = density((there := u + density.axes(free) @ move)[None])

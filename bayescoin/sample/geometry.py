@@ -139,7 +139,7 @@ def _mode(peak: Peak, start: np.ndarray) -> Mode:
 
 def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
     if not isinstance(density, Marginal):
-        linear = Transport(mode.centre, latents.entries_of(mode.frame), mode.frame.shape[1])
+        linear = Transport.linear(mode.centre, latents.entries_of(mode.frame), mode.frame.shape[1])
         return Geometry(density, linear, smooth and _is_round(density, *mode))
     found = latents.transport(density, *mode)
     return Geometry(density.whole, found, False) if found else _untuned(density.whole, mode.centre)
@@ -149,7 +149,7 @@ def _untuned(density: Density, centre: np.ndarray) -> Geometry:
     """The frame is left to NUTS's own tuning."""
     free = np.flatnonzero(density.free)
     frame = Sparse(free, np.arange(len(free)), np.ones(len(free)))
-    return Geometry(density, Transport(centre, frame, len(free)), False)
+    return Geometry(density, Transport.linear(centre, frame, len(free)), False)
 
 
 def _is_round(density: Density, centre: np.ndarray, frame: np.ndarray) -> bool:

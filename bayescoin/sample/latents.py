@@ -1,105 +1,141 @@
 """The sampler's frame for latents: Laplace's normal, followed along each scale of the hierarchy."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from bayescoin.compile.transport import LEAN, MEAN, PIVOT, SD, Sparse, Spline, Transport
+from bayescoin.compile.transport import Sparse, Spline, Transport
+from bayescoin.optimise.joint import Hessian
 from bayescoin.optimise.laplace import Integral, Marginal
+from bayescoin.optimise.scoring import approach
 from bayescoin.optimise.tolerances import STEP
 
 MOST_SCALES = 20  # coordinates that are tried as such
 FELT = 0.1  # an unbounded one is a scale if one sd of it changes the latents' log sds by so much
 KNOT, KNOT_SD = 0.5, 2.0  # the widest spacing: on a log scale, and in the coordinate's own sd
 FALL, MOST_KNOTS = 12.0, 30  # knots go on until the density has fallen so far, on each side
-LEANS = 3  # directions of the other parameters by which a change in the latents' lean is judged
-FAINT = 1e-3  # an entry of the factor that moves its latent by fewer sd is left out
+ON_RIDGE = 1e-3  # the decrement at which the narrower scales have followed closely enough
+MOST_STRETCHED = 8  # directions of the other parameters whose widths follow the scales
+FAINT = 1e-3  # an entry of a fixed factor that moves its latent by fewer sd is left out
+FEW_ENTRIES = 4  # for each latent: a factor with no more follows the scales too
 
 
 def entries_of(matrix: np.ndarray) -> Sparse:
-    return Sparse(*matrix.nonzero(), matrix[matrix != 0])
+    rows, columns = matrix.nonzero()
+    return Sparse(rows, columns, matrix[rows, columns])
 
 
-def _lean(density: Marginal, at: Integral, moves: np.ndarray) -> np.ndarray:
-    """How the latents' mode follows each of these moves of the other parameters."""
-    assert at.hessian
-    ahead, back = (density.whole(at.at.u + x * moves)[1][:, density.inner] for x in (STEP, -STEP))
-    leans = [at.hessian.solve(x) for x in (ahead - back) / (2 * STEP)]
-    return np.reshape(leans, (len(moves), len(density.inner)))
+class _Follower:
+    """The curves of a Transport, as each scale leaves the top."""
 
+    def __init__(self, density: Marginal, top: Integral, hessian: Hessian) -> None:
+        self.density, self.top, self.hessian = density, top, hessian
+        rows, columns = hessian.layout.coordinates()
+        self.kept = np.flatnonzero(rows > columns)[::-1]  # back substitution begins at the end
+        self.rows, self.columns = rows[self.kept], columns[self.kept]
+        self.moving = len(self.kept) <= FEW_ENTRIES * len(density.inner) + 1000
 
-def _scales(density: Marginal, top: Integral, sd: np.ndarray) -> np.ndarray:
-    """The coordinates that change the latents' spread."""
-    assert top.hessian
-    free, logs, found = density.searched, density.log_scale, []
-    for j in free[np.argsort(~logs[free], kind="stable")][:MOST_SCALES]:
-        if not logs[j]:
-            there = density.integrate(top.at.u + sd * (np.arange(density.size) == j)).hessian
-            if not there or np.sqrt(np.mean(np.log(there.sd / top.hessian.sd) ** 2)) < FELT:
-                continue
-        found.append(j)
-    return np.array(found, dtype=int)
+    def along(self, j: int, distance: float) -> np.ndarray:
+        return distance * (np.arange(self.density.size) == j)
 
+    def scales(self, sd: np.ndarray) -> list[int]:
+        """The coordinates that change the latents' spread, the least certain first."""
+        free, logs, found = self.density.searched, self.density.log_scale, []
+        for j in free[np.argsort(~logs[free], kind="stable")][:MOST_SCALES]:
+            if not logs[j]:
+                there = self.density.integrate(self.top.at.u + self.along(j, sd[j])).hessian
+                if not there or np.sqrt(np.mean(np.log(there.sd / self.hessian.sd) ** 2)) < FELT:
+                    continue
+            found.append(j)
+        return sorted(found, key=lambda j: -sd[j])
 
-def _spline(
-    density: Marginal, top: Integral, j: int, sd: float, moves: np.ndarray
-) -> Spline | None:
-    """The curves as coordinate j leaves the top, less their values there."""
-    from scipy.interpolate import CubicSpline
-
-    step, lean = min(KNOT_SD * sd, KNOT if density.log_scale[j] else sd), _lean(density, top, moves)
-
-    def curves(at: Integral) -> np.ndarray:
+    def lean(self, at: Integral, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How the latents follow these moves of other parameters, and the curvature that is left."""
         assert at.hessian
-        found, own = np.empty((4, len(density.inner))), at.hessian.sd
-        found[MEAN], found[SD] = at.at.u[density.inner], np.log(own)
-        found[PIVOT] = -np.log(own * at.hessian.pivots)
-        found[LEAN] = np.nan_to_num((_lean(density, at, moves) * lean).sum(0) / (lean**2).sum(0))
-        return found
+        inner = self.density.inner
+        ahead, back = (self.density.whole(at.at.u + x * moves)[1] for x in (STEP, -STEP))
+        rises = (ahead - back) / (2 * STEP)
+        leans = np.reshape([at.hessian.solve(x) for x in rises[:, inner]], (len(moves), len(inner)))
+        return leans, -(moves @ rises.T + leans @ rises[:, inner].T)
 
-    knots = {0: curves(top)}
-    for side in (-1, 1):
-        at = top
-        for k in range(side, side * MOST_KNOTS, side):
-            density.mode = at.at.u[density.inner]
-            at = density.integrate(top.at.u + k * step * (np.arange(density.size) == j))
-            if not (at.hessian and np.isfinite(found := curves(at)).all()):
-                break
-            knots[k] = found
-            if at.value < top.value - FALL:
-                break
-    density.mode, places = top.at.u[density.inner], sorted(knots)
-    if len(knots) < 2:
-        return None
-    fitted = CubicSpline(step * np.array(places), [knots[k] - knots[0] for k in places])
-    return Spline(j, step * places[0], step, fitted.c.swapaxes(0, 1))
+    def turned(self, moves: np.ndarray, aside: np.ndarray) -> np.ndarray:
+        """Moves that span the same, with first those whose widths change most at a point aside."""
+        if len(moves) and (there := self.density.integrate(self.top.at.u + aside)).hessian:
+            bends, axes = np.linalg.eigh(self.lean(there, moves)[1])
+            moves = axes[:, np.argsort(-np.abs(np.log(np.abs(bends))))].T @ moves
+        self.moves = moves[:MOST_STRETCHED]
+        self.leans, self.bends = self.lean(self.top, self.moves)
+        return moves
 
+    def values(self, hessian: Hessian) -> np.ndarray:
+        """Of the factor, for latents that are each measured in its own sd."""
+        diagonal = hessian.pivots * hessian.sd
+        return -hessian.factor[self.kept] * hessian.sd[self.rows] / diagonal[self.columns]
 
-def _factor(top: Integral) -> Sparse:
-    """Back substitution, for latents that are each measured in its own sd."""
-    assert (hessian := top.hessian)
-    rows, columns = hessian.layout.coordinates()
-    values = -hessian.factor * hessian.sd[rows] / (hessian.pivots * hessian.sd)[columns]
-    kept = np.flatnonzero(
-        (rows > columns) & (np.abs(values) > FAINT * (hessian.pivots * hessian.sd)[rows])
-    )[::-1]
-    return Sparse(columns[kept], rows[kept], values[kept])
+    def factor(self) -> Sparse:
+        values, hessian = self.values(self.hessian), self.hessian
+        kept = self.moving | (np.abs(values) > FAINT * (hessian.pivots * hessian.sd)[self.rows])
+        return Sparse(self.columns[kept], self.rows[kept], values[kept])
+
+    def curves(self, at: Integral, stretched: np.ndarray) -> np.ndarray:
+        """`stretched` marks the frame's columns that are the first of `turned`."""
+        assert at.hessian
+        (leans, bends), own = self.lean(at, self.moves), at.hessian.sd
+        lean = np.nan_to_num((leans * self.leans).sum(axis=0) / (self.leans**2).sum(axis=0), nan=1)
+        # A latent's own scale changes both its lean and its sd; the noise's changes only the sd.
+        changes = np.log(own / self.hessian.sd), np.nan_to_num(np.log(lean)), np.zeros(len(own))
+        centring = np.median(changes, axis=0) if len(self.moves) else changes[-1]
+        mean, stretch = at.at.u.copy(), np.zeros(len(stretched))
+        mean[self.density.inner] /= np.exp(centring)
+        stretch[stretched] = np.nan_to_num(np.log(self.bends.diagonal() / bends.diagonal())) / 2
+        latents = lean / np.exp(centring), centring, np.log(own), -np.log(own * at.hessian.pivots)
+        return np.concatenate([mean, *latents, stretch, self.values(at.hessian) if self.moving else []])
+
+    def ridge(self, j: int, step: float, others: list[int]) -> Iterator[tuple[int, Integral]]:
+        """At each step of scale j either way, with the `others` kept at their best."""
+        density = self.density
+        for side in (-1, 1):
+            last, before = self.top.at.u, self.top.at.u - self.along(j, side * step)
+            for k in range(side, side * MOST_KNOTS, side):
+                density.mode, u = last[density.inner], 2 * last - before
+                if others and (found := approach(density, u, free=np.array(others), near=ON_RIDGE)):
+                    u = found[0]
+                if not (at := density.integrate(u)).hessian:
+                    break
+                yield k, at
+                if at.value < self.top.value - FALL:
+                    break
+                last, before = at.at.u, last
+        density.mode = self.top.at.u[density.inner]
 
 
 def transport(density: Marginal, centre: np.ndarray, frame: np.ndarray) -> Transport | None:
     """`frame` whitens the other parameters. None where the latents have no mode."""
+    from scipy.interpolate import CubicSpline
+
     density.focus(centre)
     if not (hessian := (top := density.integrate(centre)).hessian):
         return None
-    inner, sd = density.inner, np.linalg.norm(frame, axis=1)
-    scales = _scales(density, top, sd)
-    moves, frame = frame.T.copy(), frame.copy()
-    moves[:, scales] = 0.0  # their share of the latents' move is in the splines
-    frame[inner] = _lean(density, top, moves).T
-    some = np.random.default_rng(0).normal(size=(LEANS, len(moves))) @ moves
-    splines = [x for j in scales if (x := _spline(density, top, j, sd[j], some))]
-    splines = splines or [Spline(inner[0], 0.0, 1.0, np.zeros((1, 4, 4, len(inner))))]
-    level = splines[0].powers[:, -1]  # the first one also carries the values at the top
-    level[:, LEAN] += 1.0
-    level[:, SD] += np.log(hessian.sd)
-    level[:, PIVOT] -= np.log(hessian.sd * hessian.pivots)
-    size = frame.shape[1] + len(inner)
-    return Transport(top.at.u, entries_of(frame), size, inner, _factor(top), tuple(splines))
+    follower, inner = _Follower(density, top, hessian), density.inner
+    count = len(scales := follower.scales(np.linalg.norm(frame, axis=1)))
+    # The same covariance, in columns each of which moves one scale and only those after it.
+    frame = frame @ np.linalg.qr(frame[scales].T, mode="complete")[0]
+    frame[:, :count] *= np.sign(frame[scales].diagonal())
+    sds, aside = frame[scales].diagonal(), frame[:, :count] @ np.cos(np.arange(count))
+    frame[scales] = 0.0  # what the scales do to one another and to the latents is in the splines
+    frame[:, count:] = follower.turned(frame[:, count:].T, aside).T
+    frame[inner] = follower.lean(top, frame.T)[0].T
+    frame[scales, range(count)] = sds
+    stretched = np.isin(np.arange(frame.shape[1]), count + np.arange(MOST_STRETCHED))
+    level, splines = follower.curves(top, stretched), []
+    for entry, (j, sd) in enumerate(zip(scales, sds, strict=True)):
+        step = min(KNOT_SD * sd, KNOT if density.log_scale[j] else sd)
+        ridge = follower.ridge(j, step, scales[entry + 1 :])
+        knots = {0: level} | {k: follower.curves(at, stretched) for k, at in ridge}
+        if len(places := np.array(sorted(knots))) > 1:
+            changes = np.nan_to_num([knots[k] - level for k in places])
+            changes[:, j] = 0.0  # which the frame supplies
+            powers = CubicSpline(places * step / sd, changes).c.swapaxes(0, 1)
+            splines.append(Spline(entry, places[0] * step / sd, step / sd, powers))
+    parts = entries_of(frame), frame.shape[1] + len(inner), inner, follower.factor()
+    return Transport(top.at.u, level, *parts, tuple(splines))

@@ -81,6 +81,8 @@ def sample(geometry: Geometry, settings: Settings, progress: bool | None = False
         return Chains(inputs, {"diverging": np.zeros(shape, dtype=bool)})
     model = _model(density, geometry.transport)
     tune, accept = (200, 0.8) if geometry.round else (500, 0.9)
+    if len(geometry.transport.splines) > 1:  # each follows one scale, and none how two act together
+        accept = 0.95
     tune, accept = settings.tune or tune, settings.target_accept or accept
     library, done = nuts(), [0]
 
