@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayescoin.compile.program import NON_CENTRED
+from bayescoin.compile.centring import NonCentred
 from bayescoin.data.designs import Design
 from bayescoin.data.readers import effects_in
 from bayescoin.errors import InputError
@@ -31,7 +31,7 @@ def declared(reader: Design, prior: AskPrior, data: Arrays) -> dict[str, Any]:
             # Each effect is normal, given those before it.
             mean = sum(sd * factor[j, k] * units[k] for k in range(j * together))
             sd = sd * factor[j, j] if together else sd
-            effect = pm.Normal(name, mean, sd, dims=term.dim, default_transform=NON_CENTRED)
+            effect = pm.Normal(name, mean, sd, dims=term.dim, default_transform=NonCentred())
             units.append((effect - mean) / sd)
             own = effect[data[f"group {t}"]]
             own = own if term.effects.intercept and not j else own * data[f"group {t}: {name}"]

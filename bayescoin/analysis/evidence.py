@@ -19,6 +19,7 @@ from bayescoin.problem.base import Problem
 from bayescoin.problem.closed_forms import Exact
 from bayescoin.sample.geometry import NoPosterior, survey
 from bayescoin.sample.nuts import Settings, sample
+from bayescoin.sample.posterior import Posterior
 from bayescoin.startup import array_stats
 
 
@@ -65,9 +66,9 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
 
 
 def integral(
-    target: Target, likelihood: float, inputs: Any, settings: Settings, mode: Maximum | None = None
+    target: Target, likelihood: float, draws: Posterior | None, settings: Settings, mode: Maximum | None = None
 ) -> Evidence:
-    """Of the posterior or the prior, from its chains' `inputs` if there are any yet.
+    """Of the posterior or the prior, from its `draws` if there are any yet.
 
     NaN if it is infinite, or has several modes whose masses are not known.
     """
@@ -75,9 +76,13 @@ def integral(
         (geometry, *_), modes = survey(target, mode, likelihood)
         if modes:
             return Evidence(*(modes.log_mass, modes.error) if modes.reliable else (np.nan, np.nan))
-        inputs = sample(geometry, settings).inputs if inputs is None else inputs
+        inputs = draws.inputs if draws else sample(geometry, settings).inputs
     except NoPosterior:
         return Evidence(np.nan, np.nan)
+    if draws and target.switched:  # their run may have centred other latents
+        values = draws.flat[:, : len(target.labels)]
+        own = geometry.density.target.inputs(values).reshape(inputs.shape)
+        inputs = np.where(target.latent, own, inputs)
     return bridge(geometry.density, inputs, settings.seed)
 
 
@@ -110,14 +115,14 @@ def _why_meaningless(problem: Problem) -> str:
 
 
 def evidence(fit: Result) -> Evidence:
-    problem, mode, inputs = fit.problem, fit.maxima[1.0], fit.draws.inputs
+    problem, mode, draws = fit.problem, fit.maxima[1.0], fit.draws
     problem.require_gradient("The evidence")
     if why := _why_meaningless(problem):
         remedy = "Give proper priors that were chosen without the data, or compare by LOO."
         raise InputError(f"The evidence has no meaning here: {why}. {remedy}")
     if fit.exact:
         return Evidence(float(_closed(problem.target, mode, fit.exact)), 0.0)
-    whole = integral(target := problem.target, 1.0, inputs, fit.settings, mode)
+    whole = integral(target := problem.target, 1.0, draws, fit.settings, mode)
     if np.isnan(whole.log):
         raise InputError(
             "The evidence is not given: the posterior has several modes, and the mass of each could"
@@ -136,21 +141,21 @@ def evidence(fit: Result) -> Evidence:
     return Evidence(whole.log - mass.log, float(np.hypot(whole.se, mass.se)))
 
 
-def log_marginal(target: Target, j: int, value: float, inputs: Any, settings: Settings) -> float:
-    """Coordinate j's log density at a value: the posterior's, given its `inputs`; else the prior's.
+def log_marginal(target: Target, j: int, value: float, draws: Posterior | None, settings: Settings) -> float:
+    """Coordinate j's log density at a value: the posterior's, given its `draws`; else the prior's.
 
     It is a ratio of two integrals, so unlike a kernel estimate it stays right far from the draws.
     """
-    likelihood, alone = float(inputs is not None), np.arange(len(target.centre)) == j
+    likelihood, alone = float(bool(draws)), np.arange(len(target.centre)) == j
     pinned = replace(target, support=np.where(alone, value, target.support))
     whole = Density(target, 1.0, True, likelihood)
-    u = whole.inside(target.centre if inputs is None else np.median(inputs, axis=(0, 1)))
+    u = whole.inside(np.median(draws.inputs, axis=(0, 1)) if draws else target.centre)
     sizes = np.where(whole.log_scale, 1, 1 + np.abs(u))
     move = sizes * np.random.default_rng(0).uniform(0.1, 0.3, len(u))
     corners = whole.values(u + move * np.array([0 * alone, alone, ~alone, alone | True]))
     if abs(corners @ [1, -1, -1, 1]) <= 1e-12 * (1 + np.abs(corners).max()):  # it is independent
         return Density(pinned, 1.0, True, likelihood).value(u) - _quadrature(whole, u, alone)
-    total = integral(target, likelihood, inputs, settings)
+    total = integral(target, likelihood, draws, settings)
     return integral(pinned, likelihood, None, settings).log - total.log
 
 

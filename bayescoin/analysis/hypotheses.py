@@ -84,4 +84,4 @@ def _log_bayes_factor(fit: Result, label: int, j: int, null: float) -> float:
         return np.nan
     if exact:
         return exact.marginal(label).logpdf(null) - before
-    return log_marginal(target, j, null, fit.draws.inputs, fit.settings) - before
+    return log_marginal(target, j, null, fit.draws, fit.settings) - before

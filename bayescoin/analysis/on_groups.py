@@ -41,7 +41,7 @@ def singular(fit: Solution) -> Iterator[Finding]:
         if edge := [x for x in labels if np.isnan(se[x]) and np.isfinite(mle[x])]:
             label = max(edge, key=lambda x: abs(mle[x]))
             what = f"The MLE of {label} is {mle[label]:.3g}" + (
-                ", and with the other correlations that is perfect" * (abs(mle[label]) < 1)
+                ", and with the other correlations that is perfect" * bool(abs(mle[label]) < 1)
             )
             message = (
                 f"{what}: in each group, one effect follows exactly from the rest. Seldom is that"

@@ -14,6 +14,7 @@ from bayescoin.errors import InputError, check_count, check_known, check_probabi
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.problem.base import Problem
 from bayescoin.problem.closed_forms import Exact
+from bayescoin.problem.from_table import FromTable
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import PROB
 
@@ -99,11 +100,14 @@ def _truth(problem: Problem, truth: Mapping[str, Any]) -> np.ndarray:
             raise InputError(f"The truth of {name!r} must be {wanted}.")
         values.update(zip(labels, np.ravel(value), strict=True))
     own = problem.own_labels
+    effects = {label: np.nan for x in problem.latent_blocks for label in x.labels}
+    if isinstance(problem, FromTable) and not effects.keys() & values:
+        values |= effects  # each repeat draws its own
     if absent := [label for label in own if label not in values]:
         raise InputError(f"truth gives no value for {listed(absent)}.")
     for label, j in zip(problem.labels, problem.target.coordinate, strict=False):
         lower, upper = problem.target.natural[:, j]
-        if j >= 0 and not lower <= values[label] <= upper:
+        if j >= 0 and (values[label] < lower or values[label] > upper):
             allowed = f"the range of {label!r}, {lower:g} to {upper:g}"
             raise InputError(f"The truth {values[label]:g} is outside {allowed}.")
     row = np.array([[values[label] for label in own]], dtype=float)
@@ -154,4 +158,4 @@ def simulate(
     index = pd.MultiIndex.from_product(
         [problem.labels, ESTIMATORS], names=["parameter", "estimator"]
     )
-    return pd.DataFrame(scores).set_axis(index)
+    return pd.DataFrame(scores).set_axis(index)[np.isfinite(truth).repeat(len(ESTIMATORS))]

@@ -113,7 +113,7 @@ def _data(model: "Model", path: Path, options: SimpleNamespace) -> Any:
     kind = files.Parquet if suffix in PARQUET else cells.Workbook if suffix in BOOKS else cells.Text
     separator = "\t" if options.separator in ("tab", "\\t") else options.separator
     how = files.Reading(separator, options.skip, options.decimal, options.encoding, options.sheet)
-    file: files.File = kind(path, reader.named + by, [*by, *filter(None, [reader.group])], how)
+    file: files.File = kind(path, reader.named + by, by + reader.grouping, how)
     if by:
         return file
     file = file[needed_columns(model.settled(file), file.columns)]

@@ -16,7 +16,7 @@ from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.moments import means
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Constant, Variable, equal_computations
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NegBinomialRV
 from pytensor.tensor.random.op import RandomVariable
@@ -88,6 +88,19 @@ def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
     log_p = -pt.softplus(-_log_odds(p))
     terms = value * (pt.log(alpha) - _log_odds(p) + log_p) + alpha * log_p
     return terms + _log_rising(alpha, counts)[each] - pt.gammaln(value + 1)
+
+
+@_logp.register(pm.Beta.rv_type)
+def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
+    """Given by its mean, as nu × sigmoid(±eta), it needs log Γ(nu) only once."""
+    a, b = op.dist_params(rv.owner)
+    if not a.owner_op == b.owner_op == pt.mul or {len(x.owner.inputs) for x in (a, b)} != {2}:
+        return None
+    (nu, p), (same, q) = a.owner.inputs, b.owner.inputs
+    if p.owner_op != pt.sigmoid or not equal_computations([same, q], [nu, pt.sigmoid(-_log_odds(p))]):
+        return None
+    terms = (a - 1) * pt.log(value) + (b - 1) * pt.log1p(-value) - pt.gammaln(a) - pt.gammaln(b)
+    return pt.switch((value > 0) & (value < 1), terms + pt.gammaln(nu), -np.inf)
 
 
 @_logp.register(_BaseMixtureRV)

@@ -19,7 +19,7 @@ from pymc.logprob.utils import CheckParameterValue, ParameterValueError, replace
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MissingInputError
 from pytensor.tensor.random.basic import NormalRV
@@ -28,6 +28,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import DenseTensorType
 
 from bayescoin.compile import densities, graphs
+from bayescoin.compile.centring import Switched, is_scaled_normal
 from bayescoin.compile.kernel import compile_kernel
 from bayescoin.compile.predictor import Cut, Parts, cut
 from bayescoin.errors import InputError, first_line, hushed
@@ -80,31 +81,6 @@ def interval(rv: Variable, transform: Any, others: Collection[Variable] = ()) ->
     return None
 
 
-class NonCentred(Transform):
-    """A normal variable as mu + sigma × z, which stays well behaved as sigma goes to zero."""
-
-    name, ndim_supp = "noncentred", 0
-
-    def forward(self, value: Variable, *inputs: Variable) -> Variable:
-        return (value - inputs[-2]) / inputs[-1]
-
-    def backward(self, value: Variable, *inputs: Variable) -> Variable:
-        return inputs[-2] + inputs[-1] * value
-
-    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
-        return pt.second(value, pt.log(inputs[-1]))
-
-
-NON_CENTRED = NonCentred()
-
-
-def _is_centred(rv: Variable, model: Any) -> bool:
-    if isinstance(transform := model.rvs_to_transforms[rv], NonCentred):
-        return True
-    normal = isinstance(rv.owner.op, NormalRV) and transform is None
-    return normal and not set(model.free_RVs).isdisjoint(ancestors(rv.owner.inputs[-1:]))
-
-
 class Program:
     """Everything about a model that does not depend on its numbers.
 
@@ -120,7 +96,7 @@ class Program:
         self.model, self.free = model, free
         self.latent = [rv for rv in free if rv not in prior]
         transforms = {rv: model.rvs_to_transforms[rv] for rv in self.free}
-        transforms |= {rv: NON_CENTRED for rv in self.latent if _is_centred(rv, model)}
+        transforms |= {rv: Switched(rv.name) for rv in self.latent if is_scaled_normal(rv, model)}
         self.intervals = {rv: interval(rv, t, model.free_RVs) for rv, t in transforms.items()}
         self.transforms = {rv: t for rv, t in transforms.items() if self.intervals[rv] is None}
         self._declared = {rv: rv.astype("float64").type() for rv in self.free}
@@ -145,18 +121,24 @@ class Program:
             for rv in model.free_RVs
             if rv not in values and values.keys() & rv.owner.outputs
         }
-        maps = {"rvs_to_values": values | fillers, "rvs_to_transforms": self.transforms}
+        # PyMC takes no transform that reads data, so those are put in afterwards.
+        switched = {rv: self._declared[rv] for rv, t in self.transforms.items() if isinstance(t, Switched)}
+        others = {rv: t for rv, t in self.transforms.items() if rv not in switched}
+        maps = {"rvs_to_values": values | fillers | switched, "rvs_to_transforms": others}
         try:
             logps = transformed_conditional_logp(list(values), **maps, jacobian=False)
         except (NotImplementedError, RuntimeError) as error:
             raise InputError(
                 f"PyMC cannot derive the model's density: {first_line(error)}"
             ) from None
+        if switched:
+            undone = zip(switched.values(), self._on_values(list(switched)), strict=True)
+            logps = clone_replace(logps, dict(undone))
         for k, rv in enumerate(values):
             if rv in model.observed_RVs and (ours := densities.logp(rv, values[rv])) is not None:
                 (logps[k],) = self._on_values([ours])
-            if self.transforms.get(rv) is NON_CENTRED:  # with its Jacobian
-                logps[k] = -(pt.sqr(values[rv]) + np.log(2 * np.pi)) / 2
+            if isinstance(transform := self.transforms.get(rv), Switched):
+                (logps[k],) = self._on_values([transform.logp(values[rv], *rv.owner.inputs)])
         logps += self._on_values(model.potentials)
         parts = Parts([], [], [], [])
         for x, logp in zip([*values, *model.potentials], logps, strict=True):
@@ -164,7 +146,7 @@ class Program:
                 logp = self._weights * logp
             own = parts.latent if x in self.latent else parts.data
             (parts.prior if x in self._prior else own).append(pt.sum(logp))
-        bent = {rv: t for rv, t in self.transforms.items() if t and t is not NON_CENTRED}
+        bent = {rv: t for rv, t in others.items() if t}
         jacobians = [t.log_jac_det(values[rv], *rv.owner.inputs) for rv, t in bent.items()]
         for rv, term in zip(bent, self._on_values(jacobians), strict=True):
             (parts.latent if rv in self.latent else parts.jacobian).append(pt.sum(term))

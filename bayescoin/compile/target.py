@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bayescoin.compile import kernel
-from bayescoin.compile.program import NON_CENTRED, Program, Values
+from bayescoin.compile.centring import Switched
+from bayescoin.compile.program import Program, Values
 
 MOST_LANDMARKS = 1000  # of each column
 
@@ -86,6 +87,26 @@ class Target:
             points = np.hstack([part.reshape(len(points), -1) for part in parts])
         return points[:, self.order]
 
+    def inputs(self, declared: np.ndarray) -> np.ndarray:
+        """The inverse of `declared`."""
+        like = self.program.declared(self.values, split(self.centre[None], self.shapes))
+        each = split(declared[:, np.argsort(self.order)], [x.shape[1:] for x in like])
+        rows = (self.program.inputs(self.values, list(x)) for x in zip(*each, strict=True))
+        return np.array([np.concatenate(row, axis=None) for row in rows])
+
+    @property
+    def switched(self) -> dict[str, np.ndarray]:
+        """The coordinates of each latent that can be centred, by the name of its switch."""
+        each = self.program.transforms.items()
+        return {x.centred.name: self._places[rv].ravel() for rv, x in each if isinstance(x, Switched)}
+
+    def centred(self, switches: list[str]) -> "Target":
+        values = Values({**self.values.named, **dict.fromkeys(switches, np.array(1.0))})
+        values.update({x: own for x, own in self.values.items() if x.name not in switches})
+        other = replace(self, values=values)
+        middle, *starts = other.inputs(self.declared(np.array([self.centre, *self.starts])))
+        return replace(other, centre=middle, starts=starts)
+
     @cached_property
     def _places(self) -> dict[Any, np.ndarray]:
         places = split(np.arange(len(self.centre)), self.shapes)
@@ -152,7 +173,7 @@ class Target:
     @cached_property
     def curved(self) -> np.ndarray:
         """The coordinates that a transform bends, which the first of an ordered vector is not."""
-        curved = self.transformed & ~self._behind(NON_CENTRED.name)
+        curved = self.transformed & ~self._behind(Switched.name)
         if len(tried := np.flatnonzero(curved & ~self.latent)):
             anywhere, steps = self.centre + 0.37, tried[:, None] == np.arange(len(curved))
             own = ~self.latent_labels

@@ -18,7 +18,7 @@ from bayescoin.compile import cache, native
 from bayescoin.compile.native import FLOATS, INTS, floats, free, inner, ints, malloc
 
 # What follows a density's context: three counts, and then the address of each array.
-DIMENSION, WIDTH, SCALES, LEVEL, FRAME, INNER, FACTOR, SPLINES = range(7, 15)
+DIMENSION, WIDTH, SCALES, LEVEL, FRAME, INNER, FACTOR, WARPS, SPLINES = range(7, 16)
 
 
 class Sparse(NamedTuple):
@@ -28,9 +28,14 @@ class Sparse(NamedTuple):
     columns: np.ndarray
     values: np.ndarray
 
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Sparse":
+        rows, columns = matrix.nonzero()
+        return cls(rows, columns, matrix[rows, columns])
+
 
 class Spline(NamedTuple):
-    """What one entry of z adds to the curves. Past its ends it stays level."""
+    """Of one entry of z."""
 
     entry: int
     first: float  # its first knot,
@@ -46,6 +51,8 @@ class Transport(NamedTuple):
 
     The *curves* are `level` plus the splines. They hold the mean; the latents' lean, centring, sd
     and pivot; the stretch of z's other entries; and, if they go on, the factor's values.
+    A spline stays level past its ends. Before all this, each one's entry of z goes through its
+    *warp*, which makes that scale's skewed posterior normal, and goes on straight past its ends.
     """
 
     centre: np.ndarray  # u where z is zero
@@ -55,6 +62,7 @@ class Transport(NamedTuple):
     inner: np.ndarray = np.empty(0, int)  # the latent coordinates
     factor: Sparse = Sparse(inner, inner, np.empty(0))
     splines: tuple[Spline, ...] = ()
+    warps: tuple[Spline, ...] = ()
 
     @classmethod
     def linear(cls, centre: np.ndarray, frame: Sparse, dimension: int) -> "Transport":
@@ -72,14 +80,14 @@ class Transport(NamedTuple):
             parts = address(x.rows), address(x.columns), address(x.values, float)
             return address([len(x.values), *parts])
 
-        splines = [
-            (x.entry, len(x.powers), address(x[1:3], float), address(x.powers, float))
-            for x in self.splines
-        ]
-        counts = self.dimension, len(self.level), len(splines)
+        def curves(each: tuple[Spline, ...]) -> int:
+            about = [(address(x[1:3], float), address(x.powers, float)) for x in each]
+            return address([(x.entry, len(x.powers), *at) for x, at in zip(each, about, strict=True)])
+
+        counts = self.dimension, len(self.level), len(self.splines)
         latents = address(np.append(len(self.inner), self.inner)), matrix(self.factor)
         linear = address(self.level, float), matrix(self.frame)
-        return [*counts, *linear, *latents, address(splines)], kept
+        return [*counts, *linear, *latents, curves(self.warps), curves(self.splines)], kept
 
 
 @inner
@@ -111,8 +119,25 @@ def _interval(spline: Any, z: Any, width: int) -> tuple[Any, float, bool]:
 
 
 @inner
-def _forward(context: Any, z: Any, work: int) -> float:
-    """Fill the workspace, and give the log Jacobian."""
+def _warp(context: Any, k: int, z: Any) -> tuple[int, float, float, float]:
+    """Its entry of z, and its value and first two derivatives there."""
+    spline = ints(context[WARPS] + 32 * k)
+    p, t, inside = _interval(spline, z, 1)
+    first, step, slope = floats(spline[2])[0], floats(spline[2])[1], (3 * t * p[0] + 2 * p[1]) * t + p[2]
+    beyond = z[spline[0]] - min(max(z[spline[0]], first), first + spline[1] * step)
+    value = ((p[0] * t + p[1]) * t + p[2]) * t + p[3] + slope * beyond
+    return spline[0], value, slope, (6 * t * p[0] + 2 * p[1]) * inside
+
+
+@inner
+def _forward(context: Any, given: Any, z: Any, work: int) -> float:
+    """Fill z and the workspace from what the sampler has `given`, and return the log Jacobian."""
+    total = 0.0
+    for i in range(context[DIMENSION]):
+        z[i] = given[i]
+    for k in range(context[SCALES]):
+        entry, value, slope, _ = _warp(context, k, given)
+        z[entry], total = value, total + math.log(slope)
     (u, y, x, curves), (lean, centring, sd, pivot), stretch, values = _parts(context, work)
     latents, width, level = ints(context[INNER]), context[WIDTH], floats(context[LEVEL])
     n, q, outer = context[native.SIZE], latents[0], context[DIMENSION] - latents[0]
@@ -122,7 +147,6 @@ def _forward(context: Any, z: Any, work: int) -> float:
         p, t, _ = _interval(ints(context[SPLINES] + 32 * k), z, width)
         for i in range(width):
             curves[i] += ((p[i] * t + p[width + i]) * t + p[2 * width + i]) * t + p[3 * width + i]
-    total = 0.0
     for i in range(2 * q + outer):  # the sd, the pivot and the stretch
         total += sd[i]
     for i in range(3 * q + outer):
@@ -146,7 +170,7 @@ def _forward(context: Any, z: Any, work: int) -> float:
 
 
 @inner
-def _backward(context: Any, z: Any, work: int, slopes: Any, gradient: Any) -> None:
+def _backward(context: Any, given: Any, z: Any, work: int, slopes: Any, gradient: Any) -> None:
     """From the density's slopes in u to those, with the Jacobian's, in z.
 
     Each curve gives way to the slope in it, `slopes` to those in y, and u to those in x.
@@ -184,30 +208,31 @@ def _backward(context: Any, z: Any, work: int, slopes: Any, gradient: Any) -> No
         p, t, inside = _interval(spline, z, width)
         for i in range(width * inside):
             total += curves[i] * ((3 * t * p[i] + 2 * p[width + i]) * t + p[2 * width + i])
-        gradient[spline[0]] += total
+        entry, _, slope, bend = _warp(context, k, given)
+        gradient[entry] = (gradient[entry] + total) * slope + bend / slope
 
 
 @inner
-def _workspace(context: Any) -> tuple[int, int]:
-    """Its address, and that of a spare vector at its end."""
-    used = 8 * (3 * context[native.SIZE] + context[WIDTH])
-    work = malloc(used + 8 * context[native.SIZE])
-    return work, work + used
+def _workspace(context: Any) -> tuple[int, Any, int]:
+    """Its address, and two spare vectors at its end: one as it is, and the other's address."""
+    n, used = context[native.SIZE], 8 * (3 * context[native.SIZE] + context[WIDTH])
+    work = malloc(used + 16 * n)
+    return work, floats(work + used), work + used + 8 * n
 
 
-def _density(size: int, z: Any, gradient: Any, value: Any, context: Any) -> int:
-    work, slopes = _workspace(context)
-    value[0] = total = _forward(context, z, work) + native.point(context, work, slopes)
-    _backward(context, z, work, floats(slopes), gradient)
+def _density(size: int, given: Any, gradient: Any, value: Any, context: Any) -> int:
+    work, z, slopes = _workspace(context)
+    value[0] = total = _forward(context, given, z, work) + native.point(context, work, slopes)
+    _backward(context, given, z, work, floats(slopes), gradient)
     free(work)
     for j in range(size):
         total += gradient[j]
     return 0 if math.isfinite(total) else 4  # a positive code is a divergence to nutpie
 
 
-def _inputs(size: int, expanded: int, z: Any, out: Any, context: Any) -> int:
-    work, _ = _workspace(context)
-    _forward(context, z, work)
+def _inputs(size: int, expanded: int, given: Any, out: Any, context: Any) -> int:
+    work, z, _ = _workspace(context)
+    _forward(context, given, z, work)
     u, lower, upper = floats(work), floats(context[native.LOWER]), floats(context[native.UPPER])
     for i in range(expanded):
         out[i] = native.bound(u[i], lower[i], upper[i])[0]

@@ -75,7 +75,6 @@ class Design(Reader):
 
     @property
     def grouping(self) -> list[str]:
-        """The columns that name groups."""
         return list(dict.fromkeys(name for _, x in self.groups for name in x.columns))
 
     @property

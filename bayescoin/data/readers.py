@@ -31,7 +31,7 @@ class Reader:
 
     trials: str | None = None  # the column of trials
     weights: str | None = None  # the column of frequencies
-    group: str | None = None  # a column of labels, which a file must not give as numbers
+    group: str | None = None  # a column of labels
     groups: Sequence[tuple[str, Any]] = ()  # a regression's group terms
 
     def __init__(self, column: str | None, check: Callable[[Any], Any] = tables.numbers) -> None:
@@ -41,6 +41,11 @@ class Reader:
     def named(self) -> list[str]:
         """The columns that were asked for by name."""
         return [name for name in (self.column, self.trials) if name]
+
+    @property
+    def grouping(self) -> list[str]:
+        """The columns that name groups, which a file must not give as numbers."""
+        return [self.group] if self.group else []
 
     def read(self, data: Any) -> pd.DataFrame:
         return self.check(tables.one_column(data, self.column)).to_frame()

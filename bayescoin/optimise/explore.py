@@ -1,6 +1,7 @@
 """Look for other peaks: screen many cheap points, let a swarm climb, and follow its ends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import scales
 from bayescoin.optimise.density import Density
 from bayescoin.optimise.laplace import Marginal
-from bayescoin.optimise.scoring import climbed, restarts
+from bayescoin.optimise.scoring import Joined
 from bayescoin.optimise.local import optimise
 from bayescoin.optimise.newton import climb
 from bayescoin.optimise.peak import Peak
@@ -107,6 +108,20 @@ def _hopefuls(density: Density, base: np.ndarray, seen: Sequence[np.ndarray]) ->
     return swarm(density, points, throws * low * (high / low) ** rng.random(points.shape))
 
 
+def _restarts(top: Peak) -> Iterator[np.ndarray]:
+    """A hierarchy's other maxima are where some groups pool much more, or much less."""
+    density, target = top.density, top.density.target
+    base = density.origin if top.failure else top.restart
+    spreads = np.flatnonzero(density.bounded & (density.upper == np.inf) & ~target.latent)
+    lower = -tol.POOLED * density.axes(spreads).T
+    if len(spreads):
+        yield base + lower.sum(axis=0)
+    if len(spreads) > 1 and target.cost < tol.SMALL_COST:
+        yield from base + lower
+    if top.runs.any():
+        yield base - lower.sum(axis=0)
+
+
 def _on_slope_of(points: np.ndarray, values: np.ndarray, end: Peak) -> np.ndarray:
     """For each point, whether it lies below that end with no valley between them."""
     own = values <= end.value + tol.DIP
@@ -139,8 +154,9 @@ def explore(known: Sequence[Peak], seen: Sequence[np.ndarray] = ()) -> tuple[lis
     top, given = max(known, key=lambda x: x.height), known
     density = top.density
     if isinstance(density, Marginal):
-        for start in restarts(top):
-            known = [*known, *filter(None, [climbed(density, start, known)])]
+        for start in _restarts(top):
+            with suppress(Joined):
+                known = [*known, optimise(density, start, known=known)]
         if not (density.target.extra_starts and density.target.cost < tol.SMALL_COST):
             return list(known[len(given) :]), True
     base = np.where((top.runs != 0) | bool(top.failure), density.origin, top.u)

@@ -189,9 +189,9 @@ class Joint:
         partners.ravel()[self._read] = shares * covariances / sd[pattern.rows] / sd[pattern.columns]
         longest = np.abs(partners).max(axis=1, keepdims=True)
         moves = np.concatenate([self._colours + x * partners / longest for x in (1, -1)])
-        bends = self._either_way(u, self.step * sd * moves).sum(axis=0)
+        bends = self._either_way(u, self.step / 4 * sd * moves).sum(axis=0)
         together, apart = bends.reshape(2, len(longest), -1)
-        return ((together - apart) * longest).sum(axis=0) / (2 * self.step) ** 2
+        return ((together - apart) * longest).sum(axis=0) / (self.step / 2) ** 2
 
     def marginal_slopes(self, at: State, hessian: Hessian) -> np.ndarray:
         """Of the joint less half the log determinant, with the latents kept at their mode.

@@ -173,6 +173,7 @@ class Marginal(Density):
             variances[i] = (row * hessian.solve(row)).sum()
         return np.sqrt(np.maximum(variances, 0.0))
 
+    @np.errstate(all="ignore")
     def exact(self, u: np.ndarray) -> bool:
         """Whether the density is quadratic in the latents, which makes the approximation exact."""
         _, at, hessian = self.integrate(u)

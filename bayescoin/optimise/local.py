@@ -1,5 +1,6 @@
 """From one start to its end: a maximum, a ridge, a limit never reached, or no bound at all."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.degenerate import NotOver, classify
 from bayescoin.optimise.density import Density
+from bayescoin.optimise.laplace import Marginal
+from bayescoin.optimise.scoring import Approach, End
 from bayescoin.optimise.newton import climb, shifted
 from bayescoin.optimise.nonsmooth import ascend, level_tops
 from bayescoin.optimise.peak import ESCAPED, Peak
@@ -14,10 +17,27 @@ from bayescoin.optimise.peak import ESCAPED, Peak
 
 @np.errstate(all="ignore")
 def optimise(
-    density: Density, u: np.ndarray, free: np.ndarray | None = None, frame: np.ndarray | None = None
+    density: Density, u: np.ndarray, free: np.ndarray | None = None, frame: np.ndarray | None = None, known: Sequence[Peak] = ()
 ) -> Peak:
-    """The end of a climb over the coordinates `free`. A climb that breaks down is a lost start."""
+    """The end of a climb over the coordinates `free`. A climb that breaks down is a lost start.
+
+    A marginal density's raises Joined if it comes to one of the `known` peaks.
+    """
     free = density.searched if free is None else free
+    if isinstance(density, Marginal) and frame is None and len(free):
+        end = Approach(density, free, known).end(u)
+        if not (peak := _verified(density, end.u, end.free, end.frame)).failure:
+            return _with_ends(peak, end) if end.runs.any() else peak
+    return _verified(density, u, free, frame)
+
+
+def _with_ends(peak: Peak, end: End) -> Peak:
+    earlier = (peak.u if peak.earlier is None else peak.earlier) - 2 * tol.REACH * end.runs
+    ridges = *peak.ridges, *peak.density.axes(end.moot).T
+    return replace(peak, runs=peak.runs + end.runs, ridges=ridges, earlier=earlier)
+
+
+def _verified(density: Density, u: np.ndarray, free: np.ndarray, frame: np.ndarray | None) -> Peak:
     for _ in range(tol.MOST_RESTARTS):
         try:
             peak = ascend(density, u, free, frame)

@@ -160,9 +160,11 @@ def judge(peak: Peak, rivals: Sequence[Peak], ends: Sequence[Peak]) -> Maximum:
     if peak.earlier is not None and peak.runs[target.transformed].any():
         limits = np.where(np.isnan(limits), _transformed_limits(peak, se), limits)
     edge = ~np.isnan(limits)
-    ridge &= ~edge
+    # A latent whose sd vanishes in the limit is at its mean, whatever else is left open.
+    pooled = peak.earlier is not None and tol.MARGIN * se < density.latent_sd(peak.earlier)
+    ridge &= ~(edge | pooled)
     values = np.where(ridge, np.nan, _tidied(peak, np.where(edge, limits, values), se))
-    unsure = ridge | edge | (corners == KINK) | (direct & ~density.free[at]) | peak.unbounded
+    unsure = ridge | edge | pooled | (corners == KINK) | (direct & ~density.free[at]) | peak.unbounded
     found = replace(plain, values=values, se=np.where(unsure, np.nan, se))
     return _explained(found, peak, ridge, edge, corners)
 
@@ -232,7 +234,11 @@ def _explained(
             f"best (separation and all-zero groups do this). Use {remedy}."
         )
         parts.append(("infinite", infinite, text))
-    if ridge.any():
+    bound, at = edge & ~infinite, target.coordinate
+    # Beside an sd of zero, a correlation has no meaning, and no data would give it one.
+    correlations = ((at < 0) | (target.natural[0, at] == -1)) & ~target.latent_labels
+    moot = target.latent.any() and bound.any() and not (ridge & ~correlations).any()
+    if ridge.any() and not moot:
         text = (
             f"The data cannot determine {listed(labels[ridge])}: the {curve} is level along a "
             "ridge. Drop a redundant term, add data, or use the MAP under proper priors."
@@ -240,12 +246,13 @@ def _explained(
         if target.bounded_by_prior and not target.latent.any() and ridge.sum() > 3:
             text += " If this is a hierarchy, name its group effects with latent=."
         parts.append(("not_identified", ridge, text))
-    if (bound := edge & ~infinite).any() and not peak.unbounded:
+    if bound.any() and not peak.unbounded:
         text = f"The maximum is on the edge of the range, at {places(bound)}."
         reached = bound & (corners != WALL) & (target.coordinate >= 0)
         natural = (values == target.natural[:, target.coordinate]).any(axis=0)
         if (reached & (target.bounded_by_prior | ~natural)).any():
             text += " The prior's support set that bound; widen it if the parameter can lie beyond."
+        text += f" That leaves {listed(labels[ridge])} without meaning." * bool(moot and ridge.any())
         text += " There is no standard error there: use interval()."
         parts.append(("boundary", bound, text))
     statuses, about, texts = map(list, zip(*parts or [("ok", edge, VERIFIED)], strict=True))

@@ -21,7 +21,6 @@ from bayescoin.optimise.laplace import Marginal
 from bayescoin.optimise.local import optimise
 from bayescoin.optimise.maximum import Maximum, judge
 from bayescoin.optimise.peak import Peak
-from bayescoin.optimise.scoring import climbed
 from bayescoin.startup import library
 
 
@@ -128,17 +127,15 @@ def _from_start(
     density: Density, u: np.ndarray, quick: bool, frame: np.ndarray | None
 ) -> list[Peak]:
     """Where Newton's method ends from the start, and from where `pm.find_MAP` takes it."""
-    if isinstance(density, Marginal) and len(density.searched):
-        if (end := climbed(density, u)) and not end.failure:
-            return [end]
+    if isinstance(density, Marginal):  # which has a search of its own
+        quick, frame = True, None
     at_once = quick or not len(density.searched) or not np.isfinite(density.value(u))
     ends = [optimise(density, u, frame=frame)] if at_once else []
     if ends and not (ends[0].failure and np.isfinite(density.value(u))):
         return ends
     searched = _find_map(density, u)
     ends.append(optimise(density, searched))
-    cautious = density.target.extra_starts and not isinstance(density, Marginal)
-    if searched is u or quick or (ends[0].regular and not cautious):
+    if searched is u or quick or (ends[0].regular and not density.target.extra_starts):
         return ends
     # L-BFGS may leap to where the density is flat; only a walk there shows what that means.
     walked = optimise(density, u)

@@ -142,6 +142,10 @@ INTEGRAL_CONVERGED = 1e-6  # in sd: one last step, which needs no new Hessian, d
 SCORING = 1.5  # the longest step on a log scale
 NEAR_TOP = 30.0  # the decrement from which BFGS learns more than a fresh guess knows
 JOINED = 1.0  # with one for each coordinate, the fall within which a point belongs to a peak
+TIRED = 0.05  # the slope below which a scale that still strides on is tried at its end,
+AT_AN_END = 25.0  # which is so far from its start: even a first-order effect is then below SAME
+LOOK_INSIDE = 3.0  # from where it left, towards that end: a maximum beyond gains less than TIE
+THROWS = 12  # of what had no effect at an end
 POOLED = 2.5  # the log units by which a restart shrinks a scale
 SMALL_COST = 10_000  # values read, below which each scale gets a restart, and random ones are tried
 

@@ -157,7 +157,10 @@ class Problem(Labels):
         return terms
 
     def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator["Problem"]:
-        """Problems like this one, with responses drawn at the given values."""
+        """Problems like this one, with responses drawn at the given values.
+
+        Latents whose values are NaN are drawn too.
+        """
         model, observed = self.pymc(), self.observed().get("observed_data", {})
         size = sum(x.size for x in observed.values())
         batch = max(1, SIMULATED_BATCH // max(size, 1))
@@ -166,6 +169,9 @@ class Problem(Labels):
             for at in range(0, repeats, batch):
                 count = min(batch, repeats - at)
                 values = self.variables(np.tile(truth, (count, 1)))
+                if gaps := [x.name for x in self.blocks if np.isnan(values[x.name]).all()]:
+                    given = {name: x for name, x in values.items() if name not in gaps}
+                    values |= zip(gaps, forward.completed(model, given, gaps, [seed, at, 1]), strict=True)
                 drawn = forward.simulated(model, values, [seed, at])
                 yield from ({name: x[k] for name, x in drawn.items()} for k in range(count))
 

@@ -1,5 +1,6 @@
 """A correlation matrix as the vector of its entries above the diagonal, with the LKJ prior."""
 
+import itertools
 import math
 from typing import Any
 
@@ -16,9 +17,13 @@ def _size(count: int) -> int:
     return (1 + math.isqrt(1 + 8 * count)) // 2
 
 
+def _pairs(size: int) -> list[tuple[int, int]]:
+    return list(itertools.combinations(range(size), 2))
+
+
 def cholesky(correlations: Any, size: int) -> dict[tuple[int, int], Any]:
     """The entries of the matrix's lower factor. It may be singular."""
-    pairs = list(zip(*np.triu_indices(size, 1), strict=True))
+    pairs = _pairs(size)
     factor: dict[tuple[int, int], Any] = {}
     for j in range(size):
         left = 1.0 - sum(pt.sqr(factor[j, k]) for k in range(j))
@@ -31,7 +36,7 @@ def cholesky(correlations: Any, size: int) -> dict[tuple[int, int], Any]:
 
 def _from_partial(partial: Any, size: int, xp: Any) -> Any:
     """From the correlation of each pair given all earlier variables, which may be anything."""
-    pairs, found = list(zip(*np.triu_indices(size, 1), strict=True)), []
+    pairs, found = _pairs(size), []
     for place, (j, i) in enumerate(pairs):
         r = partial[..., place]
         for k in reversed(range(j)):
@@ -55,7 +60,7 @@ class Partial(transforms.Transform):
         self.size = size
 
     def forward(self, value: Any, *inputs: Any) -> Any:
-        factor, pairs = cholesky(value, self.size), zip(*np.triu_indices(self.size, 1), strict=True)
+        factor, pairs = cholesky(value, self.size), _pairs(self.size)
         left = [(j, i, sum(pt.sqr(factor[i, k]) for k in range(j, i + 1))) for j, i in pairs]
         return pt.arctanh(pt.stack([factor[i, j] / pt.sqrt(x) for j, i, x in left], axis=-1))
 
@@ -64,6 +69,13 @@ class Partial(transforms.Transform):
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         return (-2 * _shapes(1.0, self.size) * pt.log(pt.cosh(value))).sum(axis=-1)
+
+
+class _Single(transforms.Interval):
+    """Of a vector that has one entry."""
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return super().log_jac_det(value, *inputs).sum(axis=-1)
 
 
 def lkj(name: str, eta: Any, count: int, dims: Any) -> Any:
@@ -88,6 +100,6 @@ def lkj(name: str, eta: Any, count: int, dims: Any) -> Any:
         random=random,
         support_point=lambda rv, size, eta: pt.zeros_like(rv),
         signature="(n)->(n)",
-        default_transform=Partial(size) if count > 1 else transforms.Interval(-1.0, 1.0),
+        default_transform=Partial(size) if count > 1 else _Single(-1.0, 1.0),
         dims=dims,
     )

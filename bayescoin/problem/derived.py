@@ -83,6 +83,9 @@ def of_text(name: str, text: str, scope: Scope) -> Derived:
             f"{name} is longer than the limit of {expressions.MOST_LETTERS:,} letters."
         )
     quoted = f"`{text}`" if text in scope.places and "`" not in text else text
+    for label in sorted((x for x in scope.places if "|" in x and x in text), key=len, reverse=True):
+        outside = rf"`[^`]*`|(?<![\w.])({re.escape(label)})"  # a group term's needs no backticks
+        quoted = re.sub(outside, lambda x: f"`{x[1]}`" if x[1] else x[0], quoted)
     names = expressions.StandIns(_LABEL.sub(lambda x: f"`{x[1]}`" if x[1] else x[0], quoted))
     try:
         tree = expressions.Parser(names).parse(" ".join(names.text.split()))

@@ -1,5 +1,6 @@
 """Before sampling: is there a posterior, where is it, and what frame makes it round?"""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,13 +21,14 @@ from bayescoin.optimise.newton import climb
 from bayescoin.optimise.peak import WALL, Peak
 from bayescoin.optimise.search import feasible
 from bayescoin.optimise.spikes import collapsed
-from bayescoin.sample import latents
 from bayescoin.sample.modes import Mode, Modes, weigh
 
 DECAY = 0.05  # a tail whose log mass falls by less for each log unit holds infinite mass
 TAIL_STEP, TAIL_STEPS, MOST_TAILS = 3.0, 4, 10  # such a tail is followed for 12 log units
 # A density is round if, at 32 points a little wider than its normal, it departs from that by less.
 ROUND_POINTS, ROUND_WIDTH, ROUND = 32, 1.5, 0.7
+# So many latents that the data hold to this share of their own sd keep that sd away from zero.
+FEW_FIXED, FIXED = 3, 0.3
 
 
 class NoPosterior(Exception):
@@ -63,7 +65,7 @@ def survey(
     except TooDense:
         return [_untuned(density, feasible(density, density.inside(inputs)))], None
     start = feasible(density, density.inside(inputs))
-    top = optimise(density, start, frame=frame)
+    top = optimise(density, start, frame=None if isinstance(density, Marginal) else frame)
     if (open_ := _improper(top, start)).any():
         names = np.array(target.labels)[target.over_sources(open_)]
         raise NoPosterior(
@@ -80,9 +82,28 @@ def survey(
     # Only a mode above where a failed climb ended can stand in for it.
     peaks = [x for x in peaks if top.isolated or x.height > top.value] or [top]
     modes = weigh(density, [_mode(x, start) for x in peaks], thorough)
+    if isinstance(density, Marginal):
+        density = _as_the_data_suit(density, modes.each[0].centre)
     several, sampled = len(modes.each) > 1, modes.each if modes.reliable else modes.each[:1]
     smooth = top.regular and not top.corners.any() and not several
     return [_geometry(density, x, smooth) for x in sampled], modes if several else None
+
+
+def _as_the_data_suit(density: Marginal, u: np.ndarray) -> Marginal:
+    """With those latents centred of which the data all but fix a few."""
+    _, at, hessian = density.integrate(u)
+    if not hessian:
+        return density
+    variances, target = np.ones(density.size), density.target
+    variances[density.inner] = hessian.covariance[density.joint.coupled.diagonal]
+    each = target.switched.items()
+    if strong := [name for name, own in each if (variances[own] < FIXED**2).sum() >= FEW_FIXED]:
+        with suppress(TooDense):
+            other = Marginal(target.centred(strong), 1.0, True)
+            (inputs,) = other.target.inputs(density.declared(at.u[None]))
+            other.mode = other.inside(inputs)[other.inner]
+            return other
+    return density
 
 
 def _inside_walls(peak: Peak) -> Target:
@@ -139,8 +160,10 @@ def _mode(peak: Peak, start: np.ndarray) -> Mode:
 
 def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
     if not isinstance(density, Marginal):
-        linear = Transport.linear(mode.centre, latents.entries_of(mode.frame), mode.frame.shape[1])
+        linear = Transport.linear(mode.centre, Sparse.of(mode.frame), mode.frame.shape[1])
         return Geometry(density, linear, smooth and _is_round(density, *mode))
+    from bayescoin.sample import latents  # only a hierarchy should pay for importing splines
+
     found = latents.transport(density, *mode)
     return Geometry(density.whole, found, False) if found else _untuned(density.whole, mode.centre)
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.interpolate import CubicHermiteSpline, CubicSpline
+from scipy.special import ndtr, softmax
 
 from bayescoin.compile.transport import Sparse, Spline, Transport
 from bayescoin.optimise.joint import Hessian
 from bayescoin.optimise.laplace import Integral, Marginal
-from bayescoin.optimise.scoring import approach
+from bayescoin.optimise.scoring import Approach
 from bayescoin.optimise.tolerances import STEP
 
 MOST_SCALES = 20  # coordinates that are tried as such
@@ -16,13 +18,10 @@ KNOT, KNOT_SD = 0.5, 2.0  # the widest spacing: on a log scale, and in the coord
 FALL, MOST_KNOTS = 12.0, 30  # knots go on until the density has fallen so far, on each side
 ON_RIDGE = 1e-3  # the decrement at which the narrower scales have followed closely enough
 MOST_STRETCHED = 8  # directions of the other parameters whose widths follow the scales
+WARPED = np.linspace(-3.5, 3.5, 15)  # a warp's knots, within the mass that FALL leaves
+FINE, LEAST_SLOPE = 2000, 0.1  # the points of its quadrature; the most that it compresses
 FAINT = 1e-3  # an entry of a fixed factor that moves its latent by fewer sd is left out
 FEW_ENTRIES = 4  # for each latent: a factor with no more follows the scales too
-
-
-def entries_of(matrix: np.ndarray) -> Sparse:
-    rows, columns = matrix.nonzero()
-    return Sparse(rows, columns, matrix[rows, columns])
 
 
 class _Follower:
@@ -93,13 +92,12 @@ class _Follower:
 
     def ridge(self, j: int, step: float, others: list[int]) -> Iterator[tuple[int, Integral]]:
         """At each step of scale j either way, with the `others` kept at their best."""
-        density = self.density
+        density, approach = self.density, Approach(self.density, np.sort(np.array(others, int)))
         for side in (-1, 1):
             last, before = self.top.at.u, self.top.at.u - self.along(j, side * step)
             for k in range(side, side * MOST_KNOTS, side):
                 density.mode, u = last[density.inner], 2 * last - before
-                if others and (found := approach(density, u, free=np.array(others), near=ON_RIDGE)):
-                    u = found[0]
+                u = approach.smooth(approach.start(u), ON_RIDGE).u
                 if not (at := density.integrate(u)).hessian:
                     break
                 yield k, at
@@ -111,8 +109,6 @@ class _Follower:
 
 def transport(density: Marginal, centre: np.ndarray, frame: np.ndarray) -> Transport | None:
     """`frame` whitens the other parameters. None where the latents have no mode."""
-    from scipy.interpolate import CubicSpline
-
     density.focus(centre)
     if not (hessian := (top := density.integrate(centre)).hessian):
         return None
@@ -127,15 +123,32 @@ def transport(density: Marginal, centre: np.ndarray, frame: np.ndarray) -> Trans
     frame[inner] = follower.lean(top, frame.T)[0].T
     frame[scales, range(count)] = sds
     stretched = np.isin(np.arange(frame.shape[1]), count + np.arange(MOST_STRETCHED))
-    level, splines = follower.curves(top, stretched), []
+    level, splines, warps = follower.curves(top, stretched), [], []
     for entry, (j, sd) in enumerate(zip(scales, sds, strict=True)):
         step = min(KNOT_SD * sd, KNOT if density.log_scale[j] else sd)
-        ridge = follower.ridge(j, step, scales[entry + 1 :])
-        knots = {0: level} | {k: follower.curves(at, stretched) for k, at in ridge}
-        if len(places := np.array(sorted(knots))) > 1:
-            changes = np.nan_to_num([knots[k] - level for k in places])
+        knots = {0: (top.value, level)}
+        for k, at in follower.ridge(j, step, scales[entry + 1 :]):
+            knots[k] = at.value, follower.curves(at, stretched)
+        if len(knots) > 1:
+            places = np.array(sorted(knots)) * step / sd
+            heights, curves = zip(*(knots[k] for k in sorted(knots)), strict=True)
+            changes = np.nan_to_num(curves - level)
             changes[:, j] = 0.0  # which the frame supplies
-            powers = CubicSpline(places * step / sd, changes).c.swapaxes(0, 1)
-            splines.append(Spline(entry, places[0] * step / sd, step / sd, powers))
-    parts = entries_of(frame), frame.shape[1] + len(inner), inner, follower.factor()
-    return Transport(top.at.u, level, *parts, tuple(splines))
+            powers = CubicSpline(places, changes).c.swapaxes(0, 1)
+            splines.append(Spline(entry, places[0], step / sd, powers))
+            widths = changes[:, density.size + 4 * len(inner) :][:, : len(stretched)].sum(axis=1)
+            warps.append(_warp(entry, places, heights + widths))
+    parts = Sparse.of(frame), frame.shape[1] + len(inner), inner, follower.factor()
+    return Transport(top.at.u, level, *parts, tuple(splines), tuple(warps))
+
+
+def _warp(entry: int, places: np.ndarray, heights: np.ndarray) -> Spline:
+    """From a standard normal to the distribution that has these log densities."""
+    fine = np.linspace(places[0], places[-1], FINE)
+    masses = softmax(CubicSpline(places, heights)(fine)) + 1 / FINE**3
+    quantiles = np.interp(ndtr(WARPED), (masses.cumsum() - masses / 2) / masses.sum(), fine)
+    gaps = np.maximum(np.diff(quantiles), LEAST_SLOPE * (step := WARPED[1] - WARPED[0]))
+    # Harmonic means keep a cubic rising (Fritsch and Butland).
+    slopes = np.concatenate([gaps[:1], 2 / (1 / gaps[:-1] + 1 / gaps[1:]), gaps[-1:]]) / step
+    rising = CubicHermiteSpline(WARPED, quantiles[0] + np.append(0, gaps.cumsum()), slopes)
+    return Spline(entry, WARPED[0], step, rising.c.T)

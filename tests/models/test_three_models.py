@@ -145,7 +145,7 @@ def test_small_integers_in_an_own_model_do_not_overflow():
         "sblrc-blr",
     ],
 )
-def test_posteriordb_regressions(reference, name):
+def test_posteriordb_regressions(reference, name, tolerant):
     truth = reference("posteriordb/reference.json")[name]
     priors = {label: text.capitalize() for label, text in truth["priors"].items()}
     fit = bc.LinearRegression(truth["formula"], priors=priors).fit(

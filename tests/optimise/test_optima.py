@@ -419,6 +419,6 @@ def test_a_funnel_is_retried_and_then_warned_of():
         pm.Normal("y", theta, 30, observed=np.linspace(-1, 1, 8))
 
     with pytest.warns(bc.BayescoinWarning) as caught:
-        fit = own(declare).fit(seed=1)
+        fit = own(declare, latent=[]).fit(seed=1)
     assert len(caught) == 1 and caught[0].filename == __file__
     assert "resampled" in codes(fit) and codes(fit) & {"divergences", "r_hat", "low_ess"}

@@ -202,7 +202,7 @@ def test_laplace_s_approximation_is_exact_for_normal_latents():
 
     density, u = Marginal(posed(own(hierarchy), None).target, 0.0), np.array([np.log(2), 0, 0, 0])
     assert density.value(u) == digits(-(y @ y) / 10 - 1.5 * np.log(10 * np.pi))
-    assert density.exact(u) and density.modes(u[None])[0, 1:] == digits(0.8 * y)
+    assert density.exact(u) and density.declared(density.modes(u[None]))[0, 1:] == digits(0.8 * y)
     assert density.latent_sd(u)[1:] == digits([0.8**0.5] * 3)
     assert density(u[None])[1][0] == pytest.approx([4 * (y @ y) / 25 - 12 / 5, 0, 0, 0], abs=1e-9)
 
