@@ -67,8 +67,9 @@ def parameters(
 
 def require_estimable(reader: Design, rows: Rows, encoding: Encoding, single: bool) -> None:
     """`single` says that the family can tell a group's effect from its noise in one row."""
-    for _, term in reader.groups:
-        levels, name = encoding.levels[term.key], term.group
+    for t, (_, term) in enumerate(reader.groups):
+        present, name = np.bincount(rows[f"group {t}"]).nonzero()[0].tolist(), term.group
+        levels = list(map(encoding.levels[term.key].__getitem__, present))
         if len(levels) < 2:
             raise InputError(
                 f"{name!r} has only one level, {levels[0]!r}, so there is no spread between groups"

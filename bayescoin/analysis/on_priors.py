@@ -90,6 +90,9 @@ def too_narrow(fit: Solution) -> Iterator[Finding]:
         # Through correlations, the user's own priors can move it as far as their own parameters.
         own_doing = np.maximum(pull - np.sqrt(np.nansum(pull[~default] ** 2)), 0)
     determined = (se < 2 * sd) | (np.abs(before) > CLEAR * se)
+    if fit.mle.status == "boundary" and fit.problem.roles.latent:
+        # In a singular fit, the sds' errors take the edge for known, and so are far too small.
+        determined &= np.isinf([x.lower for x in fit.problem.parameters for _ in x.labels])
     if moved := worst(np.where(default & determined, own_doing, 0), 1.0):
         start, end = pair(before[at := moved[0]], after[at])
         message = (

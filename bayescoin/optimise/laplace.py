@@ -35,7 +35,7 @@ class Marginal(Density):
         if not target.memo["coupling"]:
             raise TooDense
         self.joint = Joint(self.whole, target.memo["coupling"])
-        self.mode = self.origin[self.inner]  # from which each search for the next one starts
+        self.mode = self._start = self.origin[self.inner]  # from which the next one is sought
         self._hessian: Hessian | None = None
         self._last: tuple[bytes, Integral] | None = None
 
@@ -50,7 +50,11 @@ class Marginal(Density):
     def integrate(self, u: np.ndarray) -> Integral:
         key = u[self.searched].tobytes()
         if not (self._last and self._last[0] == key):
-            self._last = key, self._climb(self.joint, u)
+            found = self._climb(self.joint, u)
+            if not found.hessian and self.mode is not self._start:  # the last mode may have misled
+                self.mode, self._hessian = self._start, None
+                found = self._climb(self.joint, u)
+            self._last = key, found
         return self._last[1]
 
     @np.errstate(all="ignore")
@@ -62,7 +66,7 @@ class Marginal(Density):
         u, hessian, last = u.copy(), self._hessian, 1 / tol.CONTRACTING
         u[self.inner] = self.mode
         joint.fix(u)
-        at = joint(u)
+        at, stalls = joint(u), 0
         for _ in range(tol.MOST_ITERATIONS):
             if not np.isfinite(at.value):
                 break
@@ -81,7 +85,9 @@ class Marginal(Density):
                     width = len(move) * np.log(2 * np.pi) - hessian.log_det
                     self._hessian = hessian
                     return Integral(at.value + (width + decrement) / 2, at, hessian)
-            at, last = self._uphill(joint, at, move), decrement
+            at, last, before = self._uphill(joint, at, move), decrement, at.value
+            if (stalls := stalls + (not at.value > before)) > tol.MOST_STALLS:
+                break
         return Integral(-np.inf, at, None)
 
     def _converged(self, at: State, hessian: Hessian, decrement: float, last: float) -> bool:
@@ -93,7 +99,7 @@ class Marginal(Density):
         """After as much of the move as loses no height."""
         lowest, logs = at.value - tol.SAME * (1 + abs(at.value)), self.log_scale[self.inner]
         move = np.where(logs, move.clip(-tol.REACH, tol.REACH), move) if logs.any() else move
-        for _ in range(tol.MOST_ITERATIONS // 2):
+        for _ in range(tol.MOST_ITERATIONS // 4):
             if (there := joint(joint.moved(at.u, move))).value >= lowest:
                 break
             move = move / 4
