@@ -1,7 +1,7 @@
 """The marginal likelihood: exact where the prior is conjugate, else by bridge sampling."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -66,7 +66,11 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
 
 
 def integral(
-    target: Target, likelihood: float, draws: Posterior | None, settings: Settings, mode: Maximum | None = None
+    target: Target,
+    likelihood: float,
+    draws: Posterior | None,
+    settings: Settings,
+    mode: Maximum | None = None,
 ) -> Evidence:
     """Of the posterior or the prior, from its `draws` if there are any yet.
 
@@ -141,7 +145,9 @@ def evidence(fit: Result) -> Evidence:
     return Evidence(whole.log - mass.log, float(np.hypot(whole.se, mass.se)))
 
 
-def log_marginal(target: Target, j: int, value: float, draws: Posterior | None, settings: Settings) -> float:
+def log_marginal(
+    target: Target, j: int, value: float, draws: Posterior | None, settings: Settings
+) -> float:
     """Coordinate j's log density at a value: the posterior's, given its `draws`; else the prior's.
 
     It is a ratio of two integrals, so unlike a kernel estimate it stays right far from the draws.

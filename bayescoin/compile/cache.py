@@ -29,6 +29,11 @@ class Opaque(Exception):
     """A graph holds code or a value that no key can describe."""
 
 
+def source_of(*paths: str) -> str:
+    """A name for the contents of these files."""
+    return hashlib.sha256(b"".join(Path(path).read_bytes() for path in paths)).hexdigest()
+
+
 def fingerprint(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> str:
     """A name for what a graph computes that is the same in every process."""
     names = {x: f"in{i}" for i, x in enumerate(inputs)}
@@ -125,8 +130,7 @@ def routine(function: Callable, allocates: bool = True) -> Any:
     options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": allocates}
     made = numba.njit(function, **options)
     if pytensor.config.numba__cache:
-        source = Path(function.__code__.co_filename).read_bytes()
-        made._cache = _File(hashlib.sha256(source).hexdigest() + function.__name__)
+        made._cache = _File(source_of(function.__code__.co_filename) + function.__name__)
     return made
 
 

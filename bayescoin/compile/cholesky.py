@@ -26,8 +26,8 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, pattern: sparse.csr_array, most: int) -> "Layout":
         """For a symmetric pattern. Whatever follows the first `most` entries is left dense."""
-        indptr, indices = indexed(pattern)
-        return cls(*_filled(indptr, indices, most), pattern.shape[0])
+        starts, rows = _filled(*indexed(pattern), most)
+        return cls(starts, rows, pattern.shape[0])
 
     @property
     def dense(self) -> int:
@@ -109,7 +109,7 @@ def indexed(pattern: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
 
 
 Array = np.ndarray
-# Code that allocates nothing is spared the counting of references, which would take most of its time.
+# Code that allocates nothing need not count references, which would take most of its time.
 in_place = partial(routine, allocates=False)
 part = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
 
@@ -223,7 +223,14 @@ def _add_squares(
 
 @in_place
 def _times(
-    starts: Array, rows: Array, size: int, matrix: Array, indptr: Array, indices: Array, x: Array, out: Array
+    starts: Array,
+    rows: Array,
+    size: int,
+    matrix: Array,
+    indptr: Array,
+    indices: Array,
+    x: Array,
+    out: Array,
 ) -> None:
     for i in range(len(indptr) - 1):
         own = slice(indptr[i], indptr[i + 1])

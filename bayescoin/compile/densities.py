@@ -97,7 +97,9 @@ def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
     if not a.owner_op == b.owner_op == pt.mul or {len(x.owner.inputs) for x in (a, b)} != {2}:
         return None
     (nu, p), (same, q) = a.owner.inputs, b.owner.inputs
-    if p.owner_op != pt.sigmoid or not equal_computations([same, q], [nu, pt.sigmoid(-_log_odds(p))]):
+    if p.owner_op != pt.sigmoid or not equal_computations(
+        [same, q], [nu, pt.sigmoid(-_log_odds(p))]
+    ):
         return None
     terms = (a - 1) * pt.log(value) + (b - 1) * pt.log1p(-value) - pt.gammaln(a) - pt.gammaln(b)
     return pt.switch((value > 0) & (value < 1), terms + pt.gammaln(nu), -np.inf)

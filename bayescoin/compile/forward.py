@@ -177,7 +177,7 @@ def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
 
 
 def completed(model: Any, draws: Draws, names: Sequence[str], seed: Any) -> list[np.ndarray]:
-    """These variables, where each one that the draws lack is drawn; or with no seed, is its mean."""
+    """These variables, where each that the draws lack is drawn; or with no seed, is its mean."""
     found, rng = dict(draws), np.random.default_rng(seed)
     for rv in (x for x in model.free_RVs if x.name not in draws):
         cut = _Given(model, found, data=False)

@@ -9,6 +9,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
+from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
@@ -35,6 +36,7 @@ Graph = Sequence[Variable]
 # The settings that change what a graph computes, at PyTensor's defaults.
 _NEUTRAL = {"floatX": "float64", "cast_policy": "custom", "warn_float64": "ignore"}
 _NEUTRAL |= dict.fromkeys(("optimizer_excluding", "optimizer_including", "optimizer_requiring"), "")
+SHIFT = 12  # from here on, the series for the trigamma function is good to 1e-13
 ON_NUMPY = Mode("py", None)
 _COSTLY = GammaLn, Log, Log1p, Blockwise, Dot, Unique, SearchsortedOp
 
@@ -166,6 +168,21 @@ def rebuild(outputs: Graph, new: dict, skip: Any = (), swap: Any = ()) -> list[V
             for old, fresh in zip(node.outputs, op.make_node(*inputs).outputs, strict=True):
                 new.setdefault(old, fresh)
     return [new.get(output, output) for output in outputs]
+
+
+def stabilised(output: Variable) -> Variable:
+    """A copy that is ready to be differentiated. PyMC would rewrite the graph itself."""
+    return rewrite_pregrad(clone([], [output], copy_inputs=False, copy_orphans=False)[1][0])
+
+
+def without_trigamma(outputs: Graph) -> list[Variable]:
+    """Numba has neither it nor its derivative, so it is written out."""
+    while found := [x for x in ancestors(outputs) if x.owner_op == pt.tri_gamma]:
+        (x,) = found[0].owner.inputs
+        w, polynomial = 1 / (x + SHIFT), np.polynomial.polynomial.polyval
+        far = w + w**2 / 2 + w**3 * polynomial(w**2, [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66])
+        outputs = rebuild(outputs, {found[0]: sum(1 / pt.sqr(x + k) for k in range(SHIFT)) + far})
+    return list(outputs)
 
 
 def wide_type(like: Variable) -> Any:

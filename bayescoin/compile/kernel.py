@@ -4,10 +4,8 @@ It is cached on disk under the structure of the undifferentiated graph, so that 
 skips the gradient, the rewrites and the compiler alike.
 """
 
-import hashlib
 import itertools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -21,11 +19,11 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.link.numba.cache import compile_numba_function_src
 
-from bayescoin.compile import cache, native
-from bayescoin.compile.graphs import Graph, building
+from bayescoin.compile import cache, graphs, native
+from bayescoin.compile.graphs import Graph, building, without_trigamma
 from bayescoin.errors import hushed
 
-_RECIPE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+_RECIPE = cache.source_of(__file__, graphs.__file__)
 _KERNELS: dict[str, Any] = {}
 
 
@@ -77,7 +75,6 @@ def table(shapes: Sequence[tuple[int, ...]], numbers: Sequence[np.ndarray]) -> n
 
 
 def _differentiate(inputs: Graph, terms: Graph, uses: Sequence[Graph]) -> Any:
-    from pymc.pytensorf import rewrite_pregrad
     from pytensor.link.numba.dispatch import numba_funcify
 
     # A Bernoulli row needs the log-probability of its own outcome only, which halves its cost.
@@ -87,10 +84,12 @@ def _differentiate(inputs: Graph, terms: Graph, uses: Sequence[Graph]) -> Any:
     )
     outputs = []
     for term, used in zip(terms, uses, strict=True):
-        term = rewrite_graph(rewrite_pregrad(term), include=(), custom_rewrite=in2out(one_softplus))
+        term = rewrite_graph(
+            graphs.stabilised(term), include=(), custom_rewrite=in2out(one_softplus)
+        )
         slopes = pytensor.grad(term, used, disconnected_inputs="ignore") if used else []
         outputs += [term, *(slope.ravel() if slope.ndim else slope for slope in slopes)]
-    function = pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
+    function = pm.compile(inputs, without_trigamma(outputs), mode="NUMBA", on_unused_input="ignore")
     return numba_funcify(function.maker.fgraph)
 
 

@@ -5,9 +5,7 @@ Numba compiles pointer arithmetic several times faster than array code.
 """
 
 import functools
-import hashlib
 import math
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -19,7 +17,7 @@ from numba.extending import intrinsic
 from bayescoin.compile import cache
 
 FLOATS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
-SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+SOURCE = cache.source_of(__file__)
 
 # A context is an array of addresses and counts, in this order.
 KERNEL, TABLE, SIZE, WEIGHTS, LOWER, UPPER, JACOBIAN = range(7)

@@ -11,7 +11,6 @@ import numpy as np
 import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import pushforward
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import vectorize_graph
@@ -20,7 +19,7 @@ from pytensor.tensor import basic, extra_ops, math, subtensor
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from bayescoin.compile import graphs
+from bayescoin.compile import cache, graphs
 from bayescoin.compile.graphs import Graph
 from bayescoin.compile.kernel import compile_kernel
 
@@ -30,7 +29,7 @@ MOVING += (subtensor.Subtensor, subtensor.AdvancedSubtensor, basic.ExtractDiag, 
 MOVING += (extra_ops.CumOp, ps.Cast, ps.Neg, ps.Identity, ps.Second)
 ADDING = (ps.Add, ps.Sub, basic.Join, subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
 MULTIPLYING = (ps.Mul, ps.TrueDiv, math.Dot)
-SHIFT = 12  # from here on, the series for the trigamma function is good to 1e-13
+_CUTS: dict[str, "Cut | None"] = {}
 
 
 class Parts(NamedTuple):
@@ -93,6 +92,19 @@ def cut(
     parameters: Graph, numbers: Graph, parts: Parts, latents: Graph, bounded: Graph
 ) -> Cut | None:
     """None if no term has this form. The engine bends the `bounded` latents, so those have none."""
+    marks = [[x in own for x in parameters] for own in (latents, bounded)], list(map(len, parts))
+    try:
+        name = cache.fingerprint([*parameters, *numbers], parts.terms) + repr(marks)
+    except cache.Opaque:
+        return _cut(parameters, numbers, parts, latents, bounded)
+    if name not in _CUTS:
+        _CUTS[name] = _cut(parameters, numbers, parts, latents, bounded)
+    return _CUTS[name]
+
+
+def _cut(
+    parameters: Graph, numbers: Graph, parts: Parts, latents: Graph, bounded: Graph
+) -> Cut | None:
     plain = [x for x in latents if x not in bounded]
     found = {x: eta for x in parts.data if (eta := _predictor(x, plain, bounded)) is not None}
     if not found:
@@ -101,9 +113,9 @@ def cut(
     pulls, moves, move = pt.dmatrix(), pt.dmatrix(), pt.dvector()
     predictors = list(dict.fromkeys(found.values()))
     own = (graphs.rebuild([term], {x: _part(eta, predictors, x)})[0] for term, x in found.items())
-    total = rewrite_pregrad(sum(own))
+    total = graphs.stabilised(sum(own))
     slopes = pytensor.grad(total, eta)
-    bends = _without_trigamma(pytensor.grad(rewrite_pregrad(slopes.sum()), eta))
+    (bends,) = graphs.without_trigamma([pytensor.grad(graphs.stabilised(slopes.sum()), eta)])
     rows = total + (along * slopes + bend * bends).sum()
     whole = pt.concatenate([x.ravel() for x in predictors])
     used = [x for x in plain if x in set(ancestors([whole]))]
@@ -125,15 +137,3 @@ def _part(flat: Variable, parts: Sequence[Variable], x: Variable) -> Variable:
     start = sum(other.size for other in parts[: parts.index(x)])
     part = flat if len(parts) == 1 else flat[start : start + x.size]
     return pt.specify_shape(part if x.ndim == 1 else part.reshape(x.shape), x.type.shape)
-
-
-def _without_trigamma(graph: Variable) -> Variable:
-    """Numba has neither it nor its derivative, so it is written out."""
-    while found := [x for x in ancestors([graph]) if x.owner_op == pt.tri_gamma]:
-        (x,) = found[0].owner.inputs
-        w = 1 / (x + SHIFT)
-        bernoulli = np.polynomial.polynomial.polyval
-        far = w + w**2 / 2 + w**3 * bernoulli(w**2, [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66])
-        near = sum(1 / pt.sqr(x + k) for k in range(SHIFT))
-        (graph,) = graphs.rebuild([graph], {found[0]: near + far})
-    return graph

@@ -14,15 +14,14 @@ from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform, Transform
+from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pymc.logprob.utils import CheckParameterValue, ParameterValueError, replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
-from pytensor.graph.utils import MissingInputError
-from pytensor.tensor.random.basic import NormalRV
+from pytensor.graph.utils import MethodNotDefined, MissingInputError
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import DenseTensorType
@@ -122,7 +121,9 @@ class Program:
             if rv not in values and values.keys() & rv.owner.outputs
         }
         # PyMC takes no transform that reads data, so those are put in afterwards.
-        switched = {rv: self._declared[rv] for rv, t in self.transforms.items() if isinstance(t, Switched)}
+        switched = {
+            rv: self._declared[rv] for rv, t in self.transforms.items() if isinstance(t, Switched)
+        }
         others = {rv: t for rv, t in self.transforms.items() if rv not in switched}
         maps = {"rvs_to_values": values | fillers | switched, "rvs_to_transforms": others}
         try:
@@ -184,7 +185,7 @@ class Program:
         inputs = dict(zip(self.free, self._general[0], strict=True))
         ends = {rv: self.intervals[rv] or () for rv in self.latent}
         bounded = [rv for rv, x in ends.items() if x and x is not UNBOUNDED]
-        with suppress(NotImplementedError, NullTypeGradError):
+        with suppress(NotImplementedError, NullTypeGradError, MethodNotDefined):
             return cut(*self._general, *([inputs[rv] for rv in x] for x in (self.latent, bounded)))
         return None
 

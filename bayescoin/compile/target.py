@@ -98,7 +98,9 @@ class Target:
     def switched(self) -> dict[str, np.ndarray]:
         """The coordinates of each latent that can be centred, by the name of its switch."""
         each = self.program.transforms.items()
-        return {x.centred.name: self._places[rv].ravel() for rv, x in each if isinstance(x, Switched)}
+        return {
+            x.centred.name: self._places[rv].ravel() for rv, x in each if isinstance(x, Switched)
+        }
 
     def centred(self, switches: list[str]) -> "Target":
         values = Values({**self.values.named, **dict.fromkeys(switches, np.array(1.0))})
@@ -158,7 +160,7 @@ class Target:
 
     @cached_property
     def eliminated(self) -> np.ndarray:
-        """The latent coordinates, with the largest variable's first: those are the least coupled."""
+        """The latent coordinates, the largest variable's first: those are the least coupled."""
         each = sorted(
             (self._places[rv].ravel() for rv in self.program.latent), key=len, reverse=True
         )

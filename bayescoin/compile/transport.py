@@ -6,9 +6,7 @@ change, so that each latent is centred where its data are strong and non-centred
 """
 
 import functools
-import hashlib
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +80,9 @@ class Transport(NamedTuple):
 
         def curves(each: tuple[Spline, ...]) -> int:
             about = [(address(x[1:3], float), address(x.powers, float)) for x in each]
-            return address([(x.entry, len(x.powers), *at) for x, at in zip(each, about, strict=True)])
+            return address(
+                [(x.entry, len(x.powers), *at) for x, at in zip(each, about, strict=True)]
+            )
 
         counts = self.dimension, len(self.level), len(self.splines)
         latents = address(np.append(len(self.inner), self.inner)), matrix(self.factor)
@@ -123,7 +123,11 @@ def _warp(context: Any, k: int, z: Any) -> tuple[int, float, float, float]:
     """Its entry of z, and its value and first two derivatives there."""
     spline = ints(context[WARPS] + 32 * k)
     p, t, inside = _interval(spline, z, 1)
-    first, step, slope = floats(spline[2])[0], floats(spline[2])[1], (3 * t * p[0] + 2 * p[1]) * t + p[2]
+    first, step, slope = (
+        floats(spline[2])[0],
+        floats(spline[2])[1],
+        (3 * t * p[0] + 2 * p[1]) * t + p[2],
+    )
     beyond = z[spline[0]] - min(max(z[spline[0]], first), first + spline[1] * step)
     value = ((p[0] * t + p[1]) * t + p[2]) * t + p[3] + slope * beyond
     return spline[0], value, slope, (6 * t * p[0] + 2 * p[1]) * inside
@@ -243,7 +247,7 @@ def _inputs(size: int, expanded: int, given: Any, out: Any, context: Any) -> int
 @functools.cache
 def compiled() -> tuple[Any, Any]:
     """For nutpie: the density with its gradient at z, and the kernel's inputs there."""
-    key = native.SOURCE + hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+    key = cache.source_of(native.__file__, __file__)
     density = types.int64(types.int64, FLOATS, FLOATS, FLOATS, INTS)
     inputs = types.int64(types.int64, types.int64, FLOATS, FLOATS, INTS)
     return cache.compiled(_density, density, key), cache.compiled(_inputs, inputs, key)

@@ -175,8 +175,8 @@ class Design(Reader):
                 name = f"{prefix}{effect}|{term.group}".replace("/", group_terms.SLASH)
                 if name in taken:
                     raise InputError(
-                        f"Two group terms hold {name}. Join them, or leave the intercept out of one,"
-                        f" as in (0 + x | {term.group})."
+                        f"Two group terms hold {name}. Join them, or leave the intercept out of"
+                        f" one, as in (0 + x | {term.group})."
                     )
                 arrays[f"group {t}: {name}"], taken = column.copy(), taken | {name}
         if self.kind is responses.COUNTS:

@@ -108,7 +108,12 @@ def parsed(text: str) -> list[GroupTerm]:
         f"In the group term {text}, write effects before the bar and columns after it, as in"
         " (1 + x | g), (1 | a:b) or (1 | a/b)."
     )
-    if left in ("", "0", "-1") or not right or re.fullmatch(r"[^()`]*\|.*", left) or has_dot(f"~ {left} + {right}"):
+    if (
+        left in ("", "0", "-1")
+        or not right
+        or re.fullmatch(r"[^()`]*\|.*", left)
+        or has_dot(f"~ {left} + {right}")
+    ):
         raise wrong
     right = re.sub(r"\b(?:C|(?:as\.)?factor)\(([^(),]*)\)", r"\1", right)  # it is labels anyway
     effects, groups = Formula(f"y ~ {left}"), Formula(f"y ~ {right}")

@@ -80,7 +80,11 @@ def scales(density: Density, u: np.ndarray, free: np.ndarray) -> np.ndarray:
 
 
 def differences(
-    density: Density, u: np.ndarray, frame: np.ndarray, step: Any, gradient: np.ndarray | None = None
+    density: Density,
+    u: np.ndarray,
+    frame: np.ndarray,
+    step: Any,
+    gradient: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The frame as floating point takes its steps; the gradient's fall and mean across each.
 
@@ -124,7 +128,12 @@ def eliminate(hessian: np.ndarray, error: np.ndarray) -> np.ndarray:
 
 
 def measure(
-    density: Density, u: np.ndarray, free: np.ndarray, at: tuple[float, np.ndarray], last: Curvature, doubtful: bool = False
+    density: Density,
+    u: np.ndarray,
+    free: np.ndarray,
+    at: tuple[float, np.ndarray],
+    last: Curvature,
+    doubtful: bool = False,
 ) -> Curvature | None:
     """The curvature at u, whose value and gradient are `at`. None if it overflows.
 

@@ -10,10 +10,10 @@ from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import scales
 from bayescoin.optimise.density import Density
 from bayescoin.optimise.laplace import Marginal
-from bayescoin.optimise.scoring import Joined
 from bayescoin.optimise.local import optimise
 from bayescoin.optimise.newton import climb
 from bayescoin.optimise.peak import Peak
+from bayescoin.optimise.scoring import Joined
 
 GIVEN_UP = "it joined another climb, or fell behind"
 
@@ -108,18 +108,22 @@ def _hopefuls(density: Density, base: np.ndarray, seen: Sequence[np.ndarray]) ->
     return swarm(density, points, throws * low * (high / low) ** rng.random(points.shape))
 
 
-def _restarts(top: Peak) -> Iterator[np.ndarray]:
+def _restarts(
+    density: Marginal, top: Peak, base: np.ndarray, seen: Sequence[np.ndarray]
+) -> Iterator[np.ndarray]:
     """A hierarchy's other maxima are where some groups pool much more, or much less."""
-    density, target = top.density, top.density.target
-    base = density.origin if top.failure else top.restart
-    spreads = np.flatnonzero(density.bounded & (density.upper == np.inf) & ~target.latent)
+    spreads = np.flatnonzero(density.bounded & (density.upper == np.inf) & ~density.target.latent)
     lower = -tol.POOLED * density.axes(spreads).T
     if len(spreads):
         yield base + lower.sum(axis=0)
-    if len(spreads) > 1 and target.cost < tol.SMALL_COST:
+    if len(spreads) > 1 and density.cheap:
         yield from base + lower
     if top.runs.any():
         yield base - lower.sum(axis=0)
+    if density.target.extra_starts and density.cheap:  # and the model may have any others
+        values = density.values(points := _hopefuls(density, base, seen))
+        highest = np.argsort(-values)[: tol.LATENT_CLIMBS]
+        yield from points[highest[np.isfinite(values[highest])]]
 
 
 def _on_slope_of(points: np.ndarray, values: np.ndarray, end: Peak) -> np.ndarray:
@@ -132,14 +136,13 @@ def _on_slope_of(points: np.ndarray, values: np.ndarray, end: Peak) -> np.ndarra
 def _follow(density: Density, u: np.ndarray, known: Sequence[Peak]) -> Peak:
     """A climb that is given up once it joins a known slope, or lags far behind."""
     peak = climb(density, u, density.searched, steps=1)
-    dear = density.target.latent.any()  # then only a climb that gets ahead is worth its integrals
-    for steps in tol.STAGES[:2] if dear else tol.STAGES:
+    for steps in tol.STAGES:
         peak = climb(density, peak.u, peak.free, peak.frame, steps=steps)
         if any(_on_slope_of(peak.u[None], np.array([peak.value]), end)[0] for end in known):
             return replace(peak, failure=GIVEN_UP)
         if peak.regular:
             return optimise(density, peak.u, frame=peak.frame)
-    close = peak.value > max(end.height for end in known) - (0 if dear else 2 * tol.CONTENDER)
+    close = peak.value > max(end.height for end in known) - 2 * tol.CONTENDER
     # A mixture's edges, where two components meet or one empties, are no answers.
     worthwhile = close and density.target.spikes != "mixture"
     return optimise(density, u) if worthwhile else replace(peak, failure=GIVEN_UP)
@@ -153,13 +156,12 @@ def explore(known: Sequence[Peak], seen: Sequence[np.ndarray] = ()) -> tuple[lis
     """
     top, given = max(known, key=lambda x: x.height), known
     density = top.density
+    base = np.where((top.runs != 0) | bool(top.failure), density.origin, top.u)
     if isinstance(density, Marginal):
-        for start in _restarts(top):
+        for start in _restarts(density, top, base, seen):
             with suppress(Joined):
                 known = [*known, optimise(density, start, known=known)]
-        if not (density.target.extra_starts and density.target.cost < tol.SMALL_COST):
-            return list(known[len(given) :]), True
-    base = np.where((top.runs != 0) | bool(top.failure), density.origin, top.u)
+        return list(known[len(given) :]), True
     points = _hopefuls(density, base, seen)
     values = density.values(points)
     unclaimed, arrivals = np.isfinite(values), dict[Peak, int]()

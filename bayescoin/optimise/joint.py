@@ -152,7 +152,7 @@ class Joint:
         return self.rest(points)[1].reshape(2, len(moves), -1)
 
     def hessian(self, at: State, last: Hessian | None) -> Hessian | None:
-        """`last` gives the scale of the differences, and is itself the answer if nothing changed."""
+        """`last` gives the scale of the differences, and is the answer if nothing changed."""
         latents, A = at.u[self.inner], self.rows.A if self.rows else None
         step = self.step / tol.MARGIN * (last.sd if last else 1.0)
         step = (latents + np.maximum(step, 4 * np.spacing(np.abs(latents)))) - latents
@@ -180,7 +180,7 @@ class Joint:
         return None
 
     def _volume(self, u: np.ndarray, hessian: Hessian) -> np.ndarray:
-        """The slopes of half the trace of the covariance, which is held, times the rest's Hessian."""
+        """The slopes of half the trace of the rest's Hessian times a fixed covariance."""
         pattern = self.coupled.rest
         sd = np.minimum(hessian.sd, self._widest / tol.WIDEST_LATENT)  # at most 1 on a log scale
         shares = np.where(pattern.rows == pattern.columns, 0.5, 1.0)

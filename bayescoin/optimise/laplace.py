@@ -43,6 +43,15 @@ class Marginal(Density):
     def unimodal(self) -> bool:
         return not len(self.searched)
 
+    @property
+    def cheap(self) -> bool:
+        """Whether an integral takes little more time than the calls that make it."""
+        rest, rows, *_ = self.joint.coupled
+        pairs = (np.diff(rows.matrix.indptr) ** 2).sum() if rows else 0
+        return (
+            1 + rest.colours.max() // tol.FEW_COLOURS
+        ) * self.target.cost + pairs < tol.SMALL_COST
+
     def _anywhere(self, u: np.ndarray) -> np.ndarray:
         """Near u, but off any zero or symmetry."""
         return u + self.free * np.random.default_rng(0).normal(size=self.size) / tol.MARGIN
@@ -137,7 +146,7 @@ class Marginal(Density):
         return density.values(self.joint.moved(u, np.outer([-1, 0, 1, 2], move)))
 
     def _misjudges(self, u: np.ndarray, hessian: Hessian, move: np.ndarray) -> bool:
-        """Whether the Hessian fails to tell a move from the change in the gradient that it makes."""
+        """Whether the Hessian fails to recover a move from the change in the gradient."""
         ahead, back = self.whole(self.joint.moved(u, tol.STEP * np.array([move, -move])))[1]
         told = hessian.solve((back - ahead)[self.inner] / (2 * tol.STEP))
         return bool(np.abs((told - move) / hessian.sd).max() > tol.MISJUDGED)
@@ -189,6 +198,6 @@ class Marginal(Density):
 
 
 def _newton(hessian: Hessian, at: State) -> tuple[np.ndarray, float]:
-    """His move, and its decrement."""
+    """Newton's move, and its decrement."""
     move = hessian.solve(at.slopes)
     return move, float((move * at.slopes).sum())

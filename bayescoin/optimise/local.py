@@ -9,15 +9,19 @@ from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.degenerate import NotOver, classify
 from bayescoin.optimise.density import Density
 from bayescoin.optimise.laplace import Marginal
-from bayescoin.optimise.scoring import Approach, End
 from bayescoin.optimise.newton import climb, shifted
 from bayescoin.optimise.nonsmooth import ascend, level_tops
 from bayescoin.optimise.peak import ESCAPED, Peak
+from bayescoin.optimise.scoring import Approach, End
 
 
 @np.errstate(all="ignore")
 def optimise(
-    density: Density, u: np.ndarray, free: np.ndarray | None = None, frame: np.ndarray | None = None, known: Sequence[Peak] = ()
+    density: Density,
+    u: np.ndarray,
+    free: np.ndarray | None = None,
+    frame: np.ndarray | None = None,
+    known: Sequence[Peak] = (),
 ) -> Peak:
     """The end of a climb over the coordinates `free`. A climb that breaks down is a lost start.
 

@@ -164,7 +164,9 @@ def judge(peak: Peak, rivals: Sequence[Peak], ends: Sequence[Peak]) -> Maximum:
     pooled = peak.earlier is not None and tol.MARGIN * se < density.latent_sd(peak.earlier)
     ridge &= ~(edge | pooled)
     values = np.where(ridge, np.nan, _tidied(peak, np.where(edge, limits, values), se))
-    unsure = ridge | edge | pooled | (corners == KINK) | (direct & ~density.free[at]) | peak.unbounded
+    unsure = (
+        ridge | edge | pooled | (corners == KINK) | (direct & ~density.free[at]) | peak.unbounded
+    )
     found = replace(plain, values=values, se=np.where(unsure, np.nan, se))
     return _explained(found, peak, ridge, edge, corners)
 
@@ -252,7 +254,9 @@ def _explained(
         natural = (values == target.natural[:, target.coordinate]).any(axis=0)
         if (reached & (target.bounded_by_prior | ~natural)).any():
             text += " The prior's support set that bound; widen it if the parameter can lie beyond."
-        text += f" That leaves {listed(labels[ridge])} without meaning." * bool(moot and ridge.any())
+        text += f" That leaves {listed(labels[ridge])} without meaning." * bool(
+            moot and ridge.any()
+        )
         text += " There is no standard error there: use interval()."
         parts.append(("boundary", bound, text))
     statuses, about, texts = map(list, zip(*parts or [("ok", edge, VERIFIED)], strict=True))

@@ -41,7 +41,7 @@ def climb(
         new = finite[free].all() and measure(density, u, free, (value, gradient), here, doubtful)
         if not new:
             return end(STALLED)
-        here, doubtful = new, (np.abs(new.hessian.diagonal()) < 1 / tol.BEND_RANGE).any()
+        here, doubtful = new, bool((np.abs(new.hessian.diagonal()) < 1 / tol.BEND_RANGE).any())
         if escape := _escaping(density, u, u - start, free, gradient, here):
             runs[escape[0]] = escape[1]
             return end(ESCAPED)

@@ -62,7 +62,7 @@ class Rowwise:
         for shift in (0.0, moved * rng.random(self.count)):
             self._rows(inputs, bound.slopes[1] + shift, 0.0, 0.0)
             slopes.append(self._rows.slopes[2][~moved])
-        return np.allclose(*slopes, rtol=tol.SAME, atol=0)
+        return np.allclose(slopes[0], slopes[1], rtol=tol.SAME, atol=0)
 
     def adopt(self, pattern: Pattern) -> None:
         """Which entries A has."""

@@ -42,7 +42,9 @@ def _guessed(
     _, at, hessian = density.integrate(u)
     assert hessian
     logs = density.log_scale[free]
-    seen, fall, joint = differences(density.whole, at.u, axes, tol.STEP, density.whole(at.u[None])[1][0])
+    seen, fall, joint = differences(
+        density.whole, at.u, axes, tol.STEP, density.whole(at.u[None])[1][0]
+    )
     fall = fall / seen[free].diagonal()
     followed = np.array([hessian.solve(x) for x in fall[density.inner].T])
     bends = fall[free] - np.einsum("ij,jk", followed, fall[density.inner])
@@ -56,7 +58,11 @@ def _updated(bends: np.ndarray, move: np.ndarray, fall: np.ndarray) -> np.ndarra
     """By BFGS, after a move over which the slopes fell. If they rose, it is made twice as long."""
     expected = bends @ move
     fall = fall if fall @ move > 0 else expected / 2
-    return bends + np.outer(fall, fall) / (fall @ move) - np.outer(expected, expected) / (expected @ move)
+    return (
+        bends
+        + np.outer(fall, fall) / (fall @ move)
+        - np.outer(expected, expected) / (expected @ move)
+    )
 
 
 def _has_joined(u: np.ndarray, value: float, peak: Peak) -> bool:
@@ -136,7 +142,9 @@ class Approach:
         top, inside = density.value(end.u), end.left + tol.LOOK_INSIDE * end.runs
         for some in [*held[:, None], held][: len(held) + (len(held) > 1)]:
             points = np.tile(end.u, (tol.THROWS if len(end.moot) else 1, 1))
-            points[:, some] = inside[some] + rng.normal(size=(len(points), len(some))) * (len(some) > 1)
+            points[:, some] = inside[some] + rng.normal(size=(len(points), len(some))) * (
+                len(some) > 1
+            )
             points[:, end.moot] = tol.REACH * rng.choice([-1, 0, 1], (len(points), len(end.moot)))
             best = points[density.values(points).argmax()]
             best = self.smooth(end._replace(u=best), tol.SAME).u
@@ -153,7 +161,10 @@ class Approach:
         """Where it comes to from u."""
         end = self.start(u)
         for _ in range(tol.MOST_RESTARTS + len(self.free)):
-            count, end = len(end.free), self.smooth(end, tol.INTEGRAL_CONVERGED**2 / tol.MARGIN, True)
+            count, end = (
+                len(end.free),
+                self.smooth(end, tol.INTEGRAL_CONVERGED**2 / tol.MARGIN, True),
+            )
             if len(end.free) == count:
                 if not (higher := self._released(end)):
                     return end

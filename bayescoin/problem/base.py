@@ -93,7 +93,7 @@ class Problem(Labels):
         """Problems like this one, with other values of the observed variables."""
 
     def with_new_group(self, variables: Arrays, seed: Any) -> Arrays:
-        """With one more of each group effect: drawn from its population, or with no seed its mean."""
+        """With one more of each group effect, drawn; or with no seed, at its population's mean."""
         return variables
 
     def as_given(self) -> Any:
@@ -171,7 +171,9 @@ class Problem(Labels):
                 values = self.variables(np.tile(truth, (count, 1)))
                 if gaps := [x.name for x in self.blocks if np.isnan(values[x.name]).all()]:
                     given = {name: x for name, x in values.items() if name not in gaps}
-                    values |= zip(gaps, forward.completed(model, given, gaps, [seed, at, 1]), strict=True)
+                    values |= zip(
+                        gaps, forward.completed(model, given, gaps, [seed, at, 1]), strict=True
+                    )
                 drawn = forward.simulated(model, values, [seed, at])
                 yield from ({name: x[k] for name, x in drawn.items()} for k in range(count))
 

@@ -1,10 +1,12 @@
 """The problem that a user's own PyMC model makes."""
 
 import copy
+import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,7 @@ from bayescoin.problem.parameters import Block
 from bayescoin.problem.roles import Roles, in_order_of, without_initvals
 
 LATENT = " (latent)"  # after a variable's prior
+_READ = WeakKeyDictionary[Declaration, tuple[list, Roles]]()
 
 
 def is_model(x: Any) -> bool:
@@ -92,7 +95,15 @@ class FromPyMC(Problem):
 
     @cached_property
     def roles(self) -> Roles:
-        return Roles(self.declared, self.model.latents, self.model.potentials)
+        model, source = self.declared, self.model
+        parts = [*model.named_vars.values(), *model.rvs_to_initial_values.values()]
+        parts += [*model.rvs_to_transforms.values(), source.latents, source.potentials]
+        read, roles = _READ.get(source, ((), None))
+        if not (roles and len(read) == len(parts) and all(map(operator.is_, read, parts))):
+            roles = Roles(model, source.latents, source.potentials)
+        if source.ready:  # so that it is read again only if the user has added to it
+            _READ[source] = parts, roles
+        return roles
 
     @cached_property
     def values(self) -> Values:

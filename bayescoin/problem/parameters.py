@@ -214,12 +214,12 @@ def _fitted(x: Parameter, name: str, priors: list[Prior], count: int) -> list[Pr
         raise InputError(f"A Dirichlet is for shares that sum to one, which {name!r} is not.")
     elif first.family == "LKJ" and x.kind != "correlations":
         raise InputError(f"LKJ is for the correlations of a group term, which {name!r} is not.")
-    elif x.kind == "correlations" and len(x.labels) > 1:
-        if name in x.labels or first.family not in ("LKJ", "Flat"):
-            raise InputError(
-                "The correlations among three effects or more limit one another, so they take one"
-                " prior together: {'cor': 'LKJ(2)'}, or 'Flat'."
-            )
+    alone = name in x.labels or first.family not in ("LKJ", "Flat")
+    if x.kind == "correlations" and len(x.labels) > 1 and alone:
+        raise InputError(
+            "The correlations among three effects or more limit one another, so they take one"
+            " prior together: {'cor': 'LKJ(2)'}, or 'Flat'."
+        )
     size = len(first.centre) if first.joint else len(priors)
     if size != count and (size > 1 or first.joint):
         raise InputError(

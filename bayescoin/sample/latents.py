@@ -49,7 +49,7 @@ class _Follower:
         return sorted(found, key=lambda j: -sd[j])
 
     def lean(self, at: Integral, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How the latents follow these moves of other parameters, and the curvature that is left."""
+        """How the latents follow these moves of other parameters, and the curvature left."""
         assert at.hessian
         inner = self.density.inner
         ahead, back = (self.density.whole(at.at.u + x * moves)[1] for x in (STEP, -STEP))
@@ -88,7 +88,9 @@ class _Follower:
         mean[self.density.inner] /= np.exp(centring)
         stretch[stretched] = np.nan_to_num(np.log(self.bends.diagonal() / bends.diagonal())) / 2
         latents = lean / np.exp(centring), centring, np.log(own), -np.log(own * at.hessian.pivots)
-        return np.concatenate([mean, *latents, stretch, self.values(at.hessian) if self.moving else []])
+        return np.concatenate(
+            [mean, *latents, stretch, self.values(at.hessian) if self.moving else []]
+        )
 
     def ridge(self, j: int, step: float, others: list[int]) -> Iterator[tuple[int, Integral]]:
         """At each step of scale j either way, with the `others` kept at their best."""

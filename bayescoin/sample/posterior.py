@@ -45,7 +45,9 @@ def faults_of(stats: dict[str, np.ndarray], diagnostics: np.ndarray) -> list[str
 @dataclass(frozen=True)
 class Posterior:
     values: np.ndarray  # chain, draw, label
-    inputs: np.ndarray  # chain, draw, coordinate of the kernel, where a latent may be centred or not
+    inputs: (
+        np.ndarray
+    )  # chain, draw, coordinate of the kernel, where a latent may be centred or not
     stats: dict[str, np.ndarray]
     diagnostics: np.ndarray  # label, DIAGNOSTICS
     retried: list[str] = field(default_factory=list)  # what was wrong with the first attempt

@@ -2,14 +2,23 @@
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
-from helpers import assert_moments, codes, digits, own, seeds
-from scipy import linalg, optimize, stats
+from helpers import codes, digits, seeds
+from scipy import linalg, optimize
 
 import bayescoin as bc
 
-FITS = "sleepstudy dyestuff2 penicillin pastes scotssec cbpp grouseticks verbagg insteval".split()
+FITS = [
+    "sleepstudy",
+    "dyestuff2",
+    "penicillin",
+    "pastes",
+    "scotssec",
+    "cbpp",
+    "grouseticks",
+    "verbagg",
+    "insteval",
+]
 
 
 def cases(quick):
