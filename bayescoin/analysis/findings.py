@@ -32,6 +32,7 @@ def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
     kinds = (
         _statuses,
         on_groups.singular,
+        on_groups.uncentred,
         on_shape.optima,
         _spikes,
         _methods,

@@ -12,6 +12,7 @@ from bayescoin.data.readers import effects_in
 from bayescoin.problem.from_table import FromTable
 from bayescoin.sample.posterior import PROB
 
+FAR = 7.0  # in sds of a column: from there, intercepts and slopes have a correlation past 0.99
 SHIFT = 1e-3  # of an effect, in sds of all the groups' effects, to see how each row bends
 
 
@@ -49,6 +50,22 @@ def singular(fit: Solution) -> Iterator[Finding]:
                 " or write || for independent effects."
             )
             yield Finding("perfect_correlation", label, message + instead(label))
+
+
+def uncentred(fit: Solution) -> Iterator[Finding]:
+    if not isinstance(problem := fit.problem, FromTable):
+        return
+    for t, (_, term) in enumerate(problem.model.reader.groups):
+        names = zip(term.names(problem.encoding), effects_in(problem.rows.arrays, t), strict=True)
+        for column, name in names if term.effects.intercept else ():
+            mean, sd = problem.rows.moments(problem.rows[f"group {t}: {name}"])
+            if abs(mean) > FAR * sd > 0 and column != "Intercept":
+                message = (
+                    f"The intercepts of {term.group} are those at {column} = 0, which is"
+                    f" {abs(mean) / sd:,.0f} sd from its data. So their sd says little, and the"
+                    f" draws may mix badly. Write center({column}) throughout."
+                )
+                yield Finding("uncentred", None, message)
 
 
 @np.errstate(all="ignore")

@@ -163,4 +163,5 @@ def test_data_from_the_model_itself_seldom_raise_an_alarm():
 @pytest.mark.parametrize("family", WORLDS)
 def test_no_family_cries_wolf(family):
     found = false_alarms(family, [20, 50, 200, 1000], 60) + false_alarms(family, [100_000], 1)
+    print(f"{family}: {sum(found)} false alarms in {len(found)} fits")
     assert np.mean(found) <= 0.02

@@ -66,7 +66,7 @@ MANY = {"y": np.arange(5000.0), "id": [f"n{i}" for i in range(5000)], "x": np.ar
         (lambda: bc.LinearRegression("y ~ C(x)").fit(MANY), "5,000 levels"),
         (lambda: bc.LinearRegression("y ~ sigma"), "name of a parameter"),
         (lambda: bc.LinearRegression("x + z"), "needs a response"),
-        (lambda: bc.LinearRegression("y ~ x + (1 | g)"), "not supported"),
+        (lambda: bc.LinearRegression("y ~ x | g"), "in brackets"),
         (lambda: bc.LinearRegression("y ~ I(open('f'))"), "formula function 'open'"),
         (lambda: bc.LinearRegression("y ~ I(x.__class__)"), "not allowed"),
         (lambda: bc.LinearRegression("y ~ np.load(x)"), "formula function"),

@@ -26,6 +26,18 @@ def a_line(rng):
     return [a, b, sigma], {"x": X, "y": rng.normal(a + b * X, sigma)}
 
 
+def some_slopes(rng):
+    beta, sigma, sds = rng.normal(0, 2, 2), rng.gamma(3, 1 / 2), np.abs(rng.normal(0, 1.5, 2))
+    cor, g, x = 2 * rng.beta(2, 2) - 1, np.repeat(range(6), 5), np.tile(X[::3], 6)
+    effects = rng.multivariate_normal([0, 0], np.outer(sds, sds) * [[1, cor], [cor, 1]], 6)
+    y = rng.normal((beta + effects)[g, 0] + (beta + effects)[g, 1] * x, sigma)
+    return [*beta, sigma, *sds, cor, *effects.T.ravel()], {"x": x, "g": g, "y": y}
+
+
+SLOPES = dict.fromkeys(["Intercept", "x"], "Normal(0, 2)")
+SLOPES |= {"sigma": "Gamma(3, 2)", "sd": "HalfNormal(1.5)", "cor": "LKJ(2)"}
+
+
 def a_family(family, priors, others):
     """Its model, and its world: the priors' draws, and 30 rows at each."""
 
@@ -53,6 +65,7 @@ def a_family(family, priors, others):
             ),
             a_line,
         ),
+        (bc.LinearRegression("y ~ x + (1 + x | g)", priors=SLOPES), some_slopes),
         a_family("negative_binomial", {"alpha": "Gamma(3, 1)"}, lambda rng: [rng.gamma(3)]),
         a_family("weibull", {"alpha": "Gamma(6, 3)"}, lambda rng: [rng.gamma(6) / 3]),
         a_family(
