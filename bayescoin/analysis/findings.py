@@ -9,6 +9,7 @@ from bayescoin.analysis.pipeline import COLUMNS, Finding, Solution, side_by_side
 from bayescoin.errors import counted, listed
 from bayescoin.optimise.laplace import Marginal
 
+MOST_DEPARTURE = 1.5  # on a logit scale, that of an sd near 7, which Laplace understates by a third
 UNTRUSTWORTHY = set(checks.REMEDIES) | {
     "failed",
     "several_optima",
@@ -16,7 +17,14 @@ UNTRUSTWORTHY = set(checks.REMEDIES) | {
     "default_prior",
     "improper_posterior",
 }
-UNTRUSTWORTHY |= {"not_sampled", "divergences", "r_hat", "low_ess", "not_finite"}
+UNTRUSTWORTHY |= {
+    "not_sampled",
+    "divergences",
+    "r_hat",
+    "low_ess",
+    "not_finite",
+    "poor_approximation",
+}
 # Those that speak of all the labels, and so are made again when there are more.
 OF_THE_TABLE = {"prior_pull", "prior_weight", "map_gap", "map_fair", "normal_approximation"}
 OF_THE_TABLE |= {"not_finite", "heavy_tails", "resampled", "divergences", "r_hat", "low_ess"}
@@ -36,6 +44,7 @@ def findings_of(fit: Solution, brief: bool = False) -> list[Finding]:
         on_shape.optima,
         _spikes,
         _methods,
+        _poor_approximation,
         on_priors.conflicts,
         on_priors.too_narrow,
     )
@@ -107,3 +116,17 @@ def _methods(fit: Solution) -> Iterator[Finding]:
             " list it at its conditional mode."
         )
         yield Finding(code, None, message + " latent= overrides this." * (not problem.parameters))
+
+
+def _poor_approximation(fit: Solution) -> Iterator[Finding]:
+    peak = fit.mle.peak if fit.mle.status in ("ok", "boundary") else fit.mode.peak
+    if (
+        peak
+        and isinstance(peak.density, Marginal)
+        and peak.density.departure(peak.u) > MOST_DEPARTURE
+    ):
+        message = (
+            "The latents are far from normal, as where a group's rows are all 0 or all 1, so"
+            " Laplace's approximation is poor. Rely on the posterior, not on the MLE or the MAP."
+        )
+        yield Finding("poor_approximation", None, message)

@@ -45,7 +45,9 @@ def panels(
     if kind == "contrast":
         return contrast.of_options(fit, asked, options)
     most = MOST_FOREST if kind == "forest" else MOST_PANELS
-    named = [x.parameter for x in fit.findings if x.parameter in fit.shown.index][: most // 2]
+    others = fit.shown.index[: len(fit.shown) - fit.heading.latents]
+    wanted = others if len(others) > most // 2 else fit.shown.index  # no latent crowds one out
+    named = [x.parameter for x in fit.findings if x.parameter in wanted][: most // 2]
     picked = list(dict.fromkeys([*fit.first_shown(most - len(named)).index, *named]))
     picked += [label for label in fit.shown.index[:most] if label not in picked][
         : most - len(picked)

@@ -196,6 +196,18 @@ class Marginal(Density):
         values = self._along(self.whole, at.u, sd * np.cos(1.0 + np.arange(len(self.inner))))
         return bool(abs(np.diff(values, 3)[0]) < tol.SAME * np.abs(values).max())
 
+    @np.errstate(all="ignore")
+    def departure(self, u: np.ndarray) -> float:
+        """How many times further the density falls, an sd from the mode, than its normal does."""
+        _, at, hessian = self.integrate(u)
+        move = np.sign(np.cos(1.0 + np.arange(len(self.inner)))) * (
+            hessian.sd if hessian else np.nan
+        )
+        shares = [0, 1, -1, tol.CURVATURE_STEP, -tol.CURVATURE_STEP]
+        top, *values = self.whole.values(self.joint.moved(at.u, np.outer(shares, move)))
+        far, near = (top - np.reshape(values, (2, 2))).sum(axis=1)
+        return float(far / near * tol.CURVATURE_STEP**2)
+
 
 def _newton(hessian: Hessian, at: State) -> tuple[np.ndarray, float]:
     """Newton's move, and its decrement."""

@@ -203,6 +203,11 @@ def test_a_singular_fit_is_an_exact_boundary_and_is_explained(tolerant):
     assert fit.mle.values["x"] == digits(np.polyfit(same.x, same.y, 1)[0])
 
 
+def test_groups_that_never_vary_defeat_laplace_and_that_is_said():
+    with pytest.warns(bc.BayescoinWarning, match="approximation is poor"):
+        bc.LogisticRegression("I(g % 2) ~ x + (1 | g)").fit(grouped(), seed=1)
+
+
 def test_a_slope_far_from_zero_is_fitted_and_a_centred_one_is_advised(fit, tolerant):
     years = bc.LinearRegression(SLOPES).fit(DATA.assign(x=DATA.x + 2000), draws=50, seed=1)
     assert years.mle.log_density == pytest.approx(fit.mle.log_density, abs=1e-5)
