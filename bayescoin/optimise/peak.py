@@ -80,7 +80,7 @@ class Peak:
         """L such that L L' is the covariance of u, with soft coordinates held."""
         stiff = ~self.soft
         bends, axes = np.linalg.eigh(self.curvature.hessian[stiff][:, stiff])
-        return self.frame[:, stiff] @ (axes / np.sqrt(np.abs(bends))) @ axes.T
+        return self.frame[:, stiff] @ (axes / np.sqrt(np.abs(bends)) @ axes.T)
 
     def notable(self, move: np.ndarray, least: float) -> np.ndarray:
         """The move, less its parts that are under so many sd."""

@@ -70,8 +70,11 @@ def _has_joined(u: np.ndarray, value: float, peak: Peak) -> bool:
     travel = (peak.runs * (u - peak.density.origin))[peak.runs != 0]
     if value > peak.value + tol.DIP or peak.failure or (travel < tol.REACH).any():
         return False
-    z = np.linalg.lstsq(peak.whitening()[peak.free], (u - peak.u)[peak.free])[0]
-    return bool(peak.value - value < tol.JOINED + len(z) and z @ z < 2 * (tol.JOINED + len(z)))
+    z = np.linalg.solve(peak.frame[peak.free], (u - peak.u)[peak.free])
+    fall, expected = peak.value - value, z @ peak.curvature.hessian @ z / 2
+    logs = np.abs(u - peak.u)[peak.free[peak.density.log_scale[peak.free]]]
+    normal = abs(fall - expected) < fall / 4 and logs.max(initial=0.0) < 0.5
+    return bool(normal or max(fall, expected) < tol.JOINED + len(z))
 
 
 class Approach:
@@ -94,8 +97,6 @@ class Approach:
         axes, logs = self._axes[:, np.isin(self.free, free)], density.log_scale[free]
         for _ in range(tol.MOST_ITERATIONS):
             density.mode, slopes = density.integrate(u).at.u[density.inner], gradient[free]
-            if holding and any(_has_joined(u, value, peak) for peak in self.known):
-                raise Joined
             if not learning:
                 bends = _guessed(density, u, free, slopes, axes)
             root, failed = lapack.dpotrf(bends)
@@ -110,15 +111,27 @@ class Approach:
                     return held
             learning |= decrement < tol.NEAR_TOP
             move *= min(1.0, tol.SCORING / np.abs(move[logs]).max(initial=tol.TINY))
-            for _ in range(tol.MOST_STALLS):
-                (new,), (gradient,) = density((there := u + density.axes(free) @ move)[None])
-                if new > value - tol.ROUNDING * abs(value) and np.isfinite(gradient[free]).all():
-                    break
-                move /= 4
-            else:
+            if not (found := self._uphill(u, value, free, move, holding)):
                 break
-            u, value, bends = there, new, _updated(bends, move, slopes - gradient[free])
+            (value,), (gradient,) = density((u := found[0])[None])
+            if not np.isfinite(gradient[free]).all():
+                break
+            bends = _updated(bends, found[1], slopes - gradient[free])
         return end._replace(u=u, frame=None)
+
+    def _uphill(
+        self, u: np.ndarray, value: float, free: np.ndarray, move: np.ndarray, joining: bool
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The next point, and as much of the move as leads there without a fall."""
+        for _ in range(tol.MOST_STALLS):
+            there = u.copy()
+            there[free] += move
+            if (new := self.density.value(there)) > value - tol.ROUNDING * abs(value):
+                if joining and any(_has_joined(there, new, peak) for peak in self.known):
+                    raise Joined
+                return there, move
+            move = move / 4
+        return None
 
     def _held(self, end: End, j: int, value: float, slope: float) -> End | None:
         """With coordinate j at the end that its slope points to, if the density is higher there."""
