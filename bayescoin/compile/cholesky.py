@@ -57,12 +57,11 @@ class Layout(NamedTuple):
         _add_squares(*self, matrix, *A, weights)
 
     def factor(self, matrix: np.ndarray) -> np.ndarray | None:
-        """L such that L L' is the matrix, or None unless that is positive definite."""
-        factor = matrix.copy()
-        if not _eliminate(*self, factor):
+        """Overwrite a matrix with L such that L L' is it. None unless it is positive definite."""
+        if not _eliminate(*self, matrix):
             return None
-        failed = lapack.dpotrf(self.block(factor), lower=1, overwrite_a=1)[1]
-        return None if failed else factor
+        failed = lapack.dpotrf(self.block(matrix), lower=1, overwrite_a=1, clean=0)[1]
+        return None if failed else matrix
 
     def solve(self, factor: np.ndarray, vector: np.ndarray) -> np.ndarray:
         x, head = vector.copy(), len(self.starts) - 1

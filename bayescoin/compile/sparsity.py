@@ -13,7 +13,8 @@ from bayescoin.compile.cache import routine
 from bayescoin.compile.cholesky import Compressed, indexed
 
 AT_ONCE = 1_000_000  # values that one batch of probes reads
-FEWEST_PARTS = 4  # into which each round cuts a stretch of inputs
+FEWEST_PARTS = 3  # into which each round cuts a stretch of inputs
+FEW_PROBES = 64  # in a round, which are never too many
 MOST_PAIRS = 1e9  # of inputs that share an output, summed over the outputs
 
 Probe = Callable[[np.ndarray], np.ndarray]  # from rows of moves, to which outputs each one changed
@@ -72,7 +73,7 @@ def detect(probe: Probe, size: int, cost: int, most: float = np.inf) -> sparse.c
         stretch = np.arange(size) // width
         group = known.colours[stretch // parts] * parts + stretch % parts
         groups = np.arange((known.colours.max() + 1) * parts)[:, None]
-        if len(groups) > FEWEST_PARTS**3 and len(groups) * cost > most:
+        if len(groups) > FEW_PROBES and len(groups) * cost > most:
             raise TooDense
         some = (groups[at : at + batch] for at in range(0, len(groups), batch))
         changed = np.vstack([probe(uneven * (group == x)) for x in some])

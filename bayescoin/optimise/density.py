@@ -115,6 +115,14 @@ class Density:
             return not (len(self.searched) and self.target.extra_starts)
         return not len(self.searched) or (self.target.unimodal and self.prior <= 1)
 
+    @property
+    def converged(self) -> float:
+        """How near to the top a climb must come, in sd."""
+        small, large = tol.INTEGRAL_CONVERGED
+        if not self.target.latent.any():
+            return tol.CONVERGED
+        return large if self.target.cost > tol.SMALL_COST else small
+
     def ulp(self, u: np.ndarray) -> np.ndarray:
         """The least change in each coordinate that floating point lets the model see."""
         inputs, slopes = self.constrain(u)

@@ -164,12 +164,13 @@ class Joint:
             if same and np.all(at.weights == last.weights):
                 return last
         layout, diagonal = self.coupled.layout, self.coupled.diagonal
-        matrix = np.zeros(layout.entries)
-        matrix[self.coupled.places] = entries
-        if A:
-            layout.add_squares(matrix, A, at.weights)
-        own = np.abs(matrix[diagonal]) + tol.TINY
         for damping in (0.0, *tol.DAMPINGS):
+            matrix = np.zeros(layout.entries)
+            matrix[self.coupled.places] = entries
+            if A:
+                layout.add_squares(matrix, A, at.weights)
+            if not np.isfinite(own := np.abs(matrix[diagonal]) + tol.TINY).all():
+                break
             if damping:
                 matrix[diagonal] = own * (1 + damping)
             if (factor := layout.factor(matrix)) is not None:

@@ -24,7 +24,7 @@ def climb(
         frame = density.axes(free) * lengths[free]
     start, here, runs = u, Curvature.unmeasured(frame), np.zeros(len(u))
     last, stalls = np.inf, 0
-    near = tol.INTEGRAL_CONVERGED if density.target.latent.any() else tol.CONVERGED
+    near = density.converged
 
     def end(failure: str = "") -> Peak:
         return Peak(density, u, float(value), free, here, np.zeros(len(u), int), runs, failure)

@@ -176,7 +176,7 @@ class Approach:
         for _ in range(tol.MOST_RESTARTS + len(self.free)):
             count, end = (
                 len(end.free),
-                self.smooth(end, tol.INTEGRAL_CONVERGED**2 / tol.MARGIN, True),
+                self.smooth(end, self.density.converged**2 / 2, True),
             )
             if len(end.free) == count:
                 if not (higher := self._released(end)):

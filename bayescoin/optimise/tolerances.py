@@ -138,7 +138,7 @@ LATENT_CONVERGED = 1e-20  # the decrement: the log determinant is no better than
 WIDEST_LATENT = 100.0  # sd on a log scale, for a latent that its density hardly holds
 
 # The search on such an integral.
-INTEGRAL_CONVERGED = 1e-6  # in sd: one last step, which needs no new Hessian, does the rest
+INTEGRAL_CONVERGED = 1e-6, 1e-4  # in sd, on small data and large: one last step does the rest
 SCORING = 1.5  # the longest step on a log scale
 NEAR_TOP = 30.0  # the decrement from which BFGS learns more than a fresh guess knows
 JOINED = 1.0  # with one for each coordinate, the fall within which a point belongs to a peak

@@ -24,7 +24,7 @@ def test_the_factor_solves_and_inverts_as_dense_algebra_does(seed):
     matrix, compressed = np.zeros(layout.entries), Pattern.of(A).filled(A.data)
     matrix[layout.places(each, each)] = 1.0
     layout.add_squares(matrix, compressed, weights)
-    factor, x, (i, j) = layout.factor(matrix), rng.normal(size=size), layout.coordinates()
+    factor, x, (i, j) = layout.factor(matrix.copy()), rng.normal(size=size), layout.coordinates()
     assert factor == pytest.approx(np.linalg.cholesky(dense)[i, j], abs=1e-12)
     assert dense @ layout.solve(factor, x) == pytest.approx(x, abs=1e-12)
     inverse, truth = layout.inverse(factor), np.linalg.inv(dense)
