@@ -25,6 +25,10 @@ def seeds(quick, slow):
     ]
 
 
+def slow_but(cases, quick):
+    return [x if x in quick.split() else pytest.param(x, marks=pytest.mark.slow) for x in cases]
+
+
 def codes(fit):
     return {finding.code for finding in fit.findings}
 

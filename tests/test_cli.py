@@ -187,6 +187,7 @@ def test_quantities_and_contrasts_are_options(run, tmp_path):
     assert "--by gives a table" in run(line, "r=x", "--by", "shop", code=2)
 
 
+@pytest.mark.slow
 def test_a_family_takes_its_options_and_further_formulas(run):
     line = "regression data.csv --family gamma --formula years~x --formula alpha~g --weights trials"
     found = json.loads(run(f"{line} --censored hit --json --seed 1"))["parameters"]

@@ -82,7 +82,7 @@ class Cut(NamedTuple):
 
     rest: Any  # the density without the rows
     # The sum of f + along × f' + bend × f'' over the rows. Its slopes in those two are f' and f''.
-    rows: Any  # of eta, along and bend
+    rowwise: Any  # of eta, along and bend
     # pull × eta + pulls × (A @ moves), summed. Its slopes in the first two are eta and A @ moves.
     linear: Any  # of pull, pulls and moves, which has an entry for each latent
     length: Callable[..., list]  # of eta, from the model's inputs and numbers
@@ -123,7 +123,7 @@ def _cut(
     linear = (pull * whole).sum() + (pulls * vectorize_graph(change, {move: moves})).sum()
     rest = parts._replace(data=[x for x in parts.data if x not in found]).terms
     return Cut(
-        rows=compile_kernel([*parameters, eta, along, bend], numbers, [rows], latents),
+        rowwise=compile_kernel([*parameters, eta, along, bend], numbers, [rows], latents),
         linear=compile_kernel(
             [*parameters, pull, pulls, moves], numbers, [linear], [*latents, moves]
         ),

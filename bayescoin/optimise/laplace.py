@@ -48,9 +48,8 @@ class Marginal(Density):
         """Whether an integral takes little more time than the calls that make it."""
         rest, rows, *_ = self.joint.coupled
         pairs = (np.diff(rows.matrix.indptr) ** 2).sum() if rows else 0
-        return (
-            1 + rest.colours.max() // tol.FEW_COLOURS
-        ) * self.target.cost + pairs < tol.SMALL_COST
+        passes = 1 + rest.colours.max() // tol.FEW_COLOURS
+        return passes * self.target.cost + pairs < tol.SMALL_COST
 
     def _anywhere(self, u: np.ndarray) -> np.ndarray:
         """Near u, but off any zero or symmetry."""

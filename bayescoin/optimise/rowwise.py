@@ -41,7 +41,7 @@ class Rowwise:
             given = *split(target.centre, target.shapes), *target.machine.arrays
             target.memo["rows"] = int(cut.length(*given)[0])
         self.count = target.memo["rows"]
-        self._rows = _Bound(cut.rows, target, *[(self.count,)] * 3)
+        self._rows = _Bound(cut.rowwise, target, *[(self.count,)] * 3)
 
     def _linear_for(self, moves: np.ndarray) -> _Bound:
         latent, shape = self.target.latent, (len(moves), self.count)

@@ -155,14 +155,13 @@ class Approach:
         top, inside = density.value(end.u), end.left + tol.LOOK_INSIDE * end.runs
         for some in [*held[:, None], held][: len(held) + (len(held) > 1)]:
             points = np.tile(end.u, (tol.THROWS if len(end.moot) else 1, 1))
-            points[:, some] = inside[some] + rng.normal(size=(len(points), len(some))) * (
-                len(some) > 1
-            )
+            several = len(some) > 1  # then their proportions matter too
+            points[:, some] = inside[some] + several * rng.normal(size=(len(points), len(some)))
             points[:, end.moot] = tol.REACH * rng.choice([-1, 0, 1], (len(points), len(end.moot)))
             best = points[density.values(points).argmax()]
             best = self.smooth(end._replace(u=best), tol.SAME).u
             if density.value(best) > top + tol.SAME * tol.MARGIN:
-                self._stays[some] = len(some) == 1 or self._stays[some].any()
+                self._stays[some] |= not several  # of several, any one may yet go back
                 left = np.where(np.isin(np.arange(len(best)), some), np.nan, end.left)
                 return End(best, np.union1d(end.free, [*some, *end.moot]), None, left, end.moot[:0])
         return None

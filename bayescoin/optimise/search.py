@@ -94,6 +94,8 @@ def best_of(ends: list[Peak]) -> Peak:
         margin = tol.NOISY_TIE + tol.MARGIN * other.curvature.noise_floor
         if best.isolated and other.isolated:
             margin = tol.TIE
+        elif isinstance(other.density, Marginal):  # whose limits are reached without that noise
+            margin -= tol.NOISY_TIE - tol.TIE
         elif best.ridges and not other.ridges and other.runs[other.density.log_scale].any():
             margin = -tol.SLOPING  # far out on a log scale, rounding makes a run look like a ridge
         if other.height > best.height + margin + tol.ROUNDING * abs(best.height):

@@ -123,6 +123,7 @@ def test_what_needs_the_rows_says_so(tmp_path):
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_even_if_a_worker_stops():
     import dask.dataframe as dd
     from distributed import Client, LocalCluster

@@ -61,6 +61,7 @@ print(model.find_MAP([1, 2]).values.item())
 """
 
 
+@pytest.mark.slow
 def test_a_damaged_unwritable_or_disabled_cache_means_a_compile(tmp_path):
     answers = [in_new_process(MEAN, tmp_path)]
     kept = [x for x in tmp_path.glob("[bn]*/*") if x.is_file()]

@@ -86,6 +86,7 @@ def test_threads_get_the_answers_of_one_thread():
     )
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_cold_cache(tmp_path):
     code = (
         "import bayescoin as bc; print(bc.Coin(priors={'theta': 'Beta(2, 2)'}).find_MAP('H' * %d +"

@@ -31,6 +31,7 @@ def test_labels_stay_text_and_matplotlib_is_left_alone(tmp_path):
     assert dict(dict.items(matplotlib.rcParams)) == before and not pyplot.get_fignums()
 
 
+@pytest.mark.slow
 def test_a_report_of_a_hundred_parameters_is_small_and_says_what_it_left_out(tmp_path):
     rng = np.random.default_rng(0)
     data = {f"x{i}": rng.normal(size=3000) for i in range(99)} | {"y": rng.normal(size=3000)}
@@ -66,7 +67,7 @@ def test_a_browser_shows_every_image_with_no_outside_request(tmp_path):
     ]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search("<title>(.*)</title>", dom)[1]))
-    assert len(seen["widths"]) == 5 and min(seen["widths"]) > 500
+    assert len(seen["widths"]) == 6 and min(seen["widths"]) > 500
     assert seen["requests"] == [] and set(seen["links"]) == {"data:"}
 
 

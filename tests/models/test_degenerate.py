@@ -48,12 +48,14 @@ def test_waits_of_zero_have_no_finite_rate():
 
 
 @pytest.mark.parametrize("unit", [1e-7, 1e7])
+@pytest.mark.slow
 def test_a_mixture_in_any_unit(unit):
     plain, scaled = (bc.GaussianMixture().fit(TWO_PEAKS * k, seed=1) for k in (1, unit))
     assert list(scaled.map.values[2:] / unit) == digits(list(plain.map.values[2:]), 7)
     assert list(scaled.map.se[2:] / unit) == digits(list(plain.map.se[2:]), 5)
 
 
+@pytest.mark.slow
 def test_a_bound_on_ordered_means_is_never_passed_off_as_a_maximum():
     assert (
         bc.GaussianMixture(priors={"mu": "Uniform(-10, 4)"}).find_MAP(TWO_PEAKS).status == "failed"

@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from bayescoin.models.families import FAMILIES
-from helpers import codes, digits, near, regression_data, seeds
+from helpers import codes, digits, near, regression_data, seeds, slow_but
 from scipy import optimize, stats
 from worlds import WORLDS, at, log_density, truth, world
 
@@ -37,7 +37,7 @@ def test_r_s_fits(name, reference, tolerant):
     assert len(data) <= 50 or fit.compare()["prior_pull"].abs().max() < 0.3
 
 
-@pytest.mark.parametrize("family", WORLDS)
+@pytest.mark.parametrize("family", slow_but(WORLDS, "normal student_t poisson beta ordinal"))
 def test_every_verb_on_every_family(family, tmp_path):
     data, model = world(family, 300), bc.Regression("y ~ x + g", family=family)
     fit = model.fit(data, seed=1, draws=500)
@@ -65,9 +65,8 @@ def test_every_verb_on_every_family(family, tmp_path):
     assert loaded.update(data[:20]).compare().equals(fit.update(data[:20]).compare())
 
 
-@pytest.mark.parametrize(
-    "family", [pytest.param(x, marks=[pytest.mark.slow] * (x != "ordinal")) for x in WORLDS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", WORLDS)
 def test_every_family_reports_simulates_and_is_a_pymc_model(family, tmp_path):
     data, model = world(family, 200, 1), bc.Regression("y ~ x + g", family=family)
     fit = model.fit(data, seed=1)
@@ -92,9 +91,8 @@ def test_the_other_links_are_statsmodels(link):
     assert bc.LogisticRegression("hit ~ 0 + x", link=link).find_MLE(separated).status == "infinite"
 
 
-@pytest.mark.parametrize(
-    "family", [pytest.param(x, marks=[pytest.mark.slow] * (x != "gamma")) for x in CENSORED]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", CENSORED)
 def test_censored_rows_give_their_tails(family):
     data = world(family, 200, 2)
     low, high = np.quantile(data.y, [0.2, 0.7], method="nearest")
@@ -118,6 +116,7 @@ def test_censored_rows_give_their_tails(family):
     ("family", "name"),
     [("normal", "sigma"), ("negative_binomial", "alpha"), ("hurdle_lognormal", "psi")],
 )
+@pytest.mark.slow
 def test_a_formula_of_groups_gives_each_its_own_fit(family, name):
     data = world(family, 400, 3)
     others = [f"{x} ~ g" for x in FAMILIES[family].others]

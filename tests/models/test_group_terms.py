@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from helpers import assert_moments, codes, digits, own, seeds
+from helpers import assert_moments, codes, digits, own, seeds, slow_but
 from scipy import linalg, optimize, special, stats
 from worlds import WORLDS
 
@@ -24,17 +24,13 @@ FITS = [
 ]
 
 
-def cases(quick):
-    return [x if x in quick.split() else pytest.param(x, marks=pytest.mark.slow) for x in FITS]
-
-
 def published(reference, name):
     case = reference("regression/expected.json")[name]
     model = bc.Regression(case["formula"], **case["options"])
     return model, reference(f"regression/{case['file']}"), case
 
 
-@pytest.mark.parametrize("name", cases("sleepstudy dyestuff2 pastes scotssec cbpp"))
+@pytest.mark.parametrize("name", slow_but(FITS, "sleepstudy dyestuff2 pastes scotssec cbpp"))
 def test_r_s_fits(reference, name):
     model, data, case = published(reference, name)
     mle = model.find_MLE(data)
@@ -45,7 +41,7 @@ def test_r_s_fits(reference, name):
     assert dict(mle.se[list(case["se"])]) == pytest.approx(case["se"], rel=0.03)
 
 
-@pytest.mark.parametrize("name", cases("sleepstudy dyestuff2 cbpp"))
+@pytest.mark.parametrize("name", slow_but(FITS, "sleepstudy dyestuff2 cbpp"))
 def test_their_draws_need_no_tuning(reference, name, tolerant):
     model, data, _ = published(reference, name)
     fit = model.fit(data, seed=1)

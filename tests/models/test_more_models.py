@@ -320,6 +320,7 @@ def test_dyestuff(reference):
     )
 
 
+@pytest.mark.slow
 def test_old_faithful(reference):
     x = reference("classic/published.json")["old_faithful_mixture"]["estimates"]
     fit = bc.GaussianMixture("waiting", shared_sigma=True).fit(

@@ -349,6 +349,7 @@ def test_the_flat_variant_of_an_ordered_vector_with_initval(y, status, values):
     check(own(declare).find_MLE(), status, values)
 
 
+@pytest.mark.slow
 def test_the_flat_variant_of_a_covariance():
     y = np.random.default_rng(0).multivariate_normal([0, 0], [[2, 0.8], [0.8, 1]], 30)
 

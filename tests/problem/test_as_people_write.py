@@ -111,6 +111,7 @@ def test_what_is_taken_as_latent(mean, latent):
     assert [rv.name for rv in problem.roles.latent] == latent
 
 
+@pytest.mark.slow
 def test_a_latent_gp_s_mle_is_the_marginal_gp_s():
     x = np.linspace(0, 6, 12)[:, None]
     y = 2 * np.sin(x[:, 0]) + np.random.default_rng(0).normal(0, 0.5, 12)
@@ -127,6 +128,7 @@ def test_a_latent_gp_s_mle_is_the_marginal_gp_s():
         marginal.fit(seed=1).predict()
 
 
+@pytest.mark.slow
 def test_a_correlation_factor_prints_as_its_correlation():
     rows = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 30)
     model = own(lambda: pm.MvNormal("y", 0, chol=pm.LKJCorr("C", n=2, eta=2), observed=rows))
@@ -140,6 +142,7 @@ def test_a_correlation_factor_prints_as_its_correlation():
     assert "C_corr[0, 1]" in str(fit) and "C[1, 1]" not in str(fit)
 
 
+@pytest.mark.slow
 def test_correlated_effects_are_lme4_s_and_print_as_sds_and_a_correlation(reference):
     data = reference("regression/sleepstudy.csv")
     who, days = pd.factorize(data.Subject)[0], data.Days.to_numpy()
@@ -157,6 +160,7 @@ def test_correlated_effects_are_lme4_s_and_print_as_sds_and_a_correlation(refere
     assert fit.prob("L_corr[0, 1]", above=0.2) == (theirs > 0.2).mean()
 
 
+@pytest.mark.slow
 def test_a_switch_point_has_its_exact_posterior(tmp_path):
     with pytest.warns(bc.BayescoinWarning, match="at is discrete"):
         fit = own(catalogue.switch_point).fit(seed=1)
@@ -212,6 +216,7 @@ def test_new_rows_of_a_latent_process_are_refused_with_the_cause():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak memory from /proc")
+@pytest.mark.slow
 def test_a_truncated_count_is_predicted_in_little_memory():
     code = """
 import re, pymc as pm, bayescoin as bc

@@ -30,6 +30,7 @@ def by_label(tree, fit):
 
 
 @pytest.mark.parametrize("model", CORE, ids=repr)
+@pytest.mark.slow
 def test_pymc_s_own_find_map_and_sample_agree_with_us(model):
     fit = model.fit(DATA, seed=1)
     for flat, ours in ((True, fit.mle), (False, fit.map)):

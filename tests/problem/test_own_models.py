@@ -63,6 +63,7 @@ def test_a_forecast_does_not_move_the_estimates():
     assert list(own(declare).find_MAP().values[:3]) == digits([Y.mean(), Y.std(), Y.mean()], 7)
 
 
+@pytest.mark.slow
 def test_missing_counts_of_a_compound_distribution_are_left_out():
     def model(y):
         with pm.Model() as declared:
