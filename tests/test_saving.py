@@ -227,3 +227,9 @@ def test_version_4_keeps_a_quantity_s_text_and_a_function_s_results(tolerant):
     fit = fit.derive(gap=lambda p: p["theta"][1] - p["theta"][0])
     later = fit.update({"v": ["A"], "k": [6], "n": [20]})
     assert list(later.mle.values) == digits([0.25, 0.5, 1, 0.25])
+
+
+def test_version_4_keeps_group_terms():
+    fit = bc.load(FIXTURES / "format-4-groups.nc")
+    v, table = fit.mle.values, fit.predict({"x": [0.0, 0.0], "g": [2, 99]})
+    assert list(table["mle"]) == digits([v["Intercept"] + v["Intercept|g[2]"], v["Intercept"]], 6)
