@@ -42,6 +42,11 @@ class Geometry(NamedTuple):
     transport: Transport  # from the z that NUTS runs on
     round: bool  # close to a standard normal in z, so that little is left to adapt
 
+    @property
+    def accept(self) -> float:
+        """The share of steps to aim at. A spline follows one scale, and none how two interact."""
+        return 0.8 if self.round else 0.9 if len(self.transport.splines) < 2 else 0.95
+
 
 @np.errstate(all="ignore")
 def survey(

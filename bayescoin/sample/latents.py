@@ -20,7 +20,7 @@ ON_RIDGE = 1e-3  # the decrement at which the narrower scales have followed clos
 MOST_STRETCHED = 8  # directions of the other parameters whose widths follow the scales
 WARPED = np.linspace(-3.5, 3.5, 15)  # a warp's knots, within the mass that FALL leaves
 FINE, LEAST_SLOPE = 2000, 0.1  # the points of its quadrature; the most that it compresses
-FAINT = 1e-3  # an entry of a fixed factor that moves its latent by fewer sd is left out
+FAINT = 1e-2  # an entry of a fixed factor that moves its latent by fewer sd is left out
 FEW_ENTRIES = 4  # for each latent: a factor with no more follows the scales too
 
 

@@ -80,10 +80,8 @@ def sample(geometry: Geometry, settings: Settings, progress: bool | None = False
         inputs = np.tile(density.constrain(geometry.transport.centre)[0], (*shape, 1))
         return Chains(inputs, {"diverging": np.zeros(shape, dtype=bool)})
     model = _model(density, geometry.transport)
-    tune, accept = (200, 0.8) if geometry.round else (500, 0.9)
-    if len(geometry.transport.splines) > 1:  # each follows one scale, and none how two act together
-        accept = 0.95
-    tune, accept = settings.tune or tune, settings.target_accept or accept
+    tune = settings.tune or (200 if geometry.round else 500)
+    accept = settings.target_accept or geometry.accept
     library, done = nuts(), [0]
 
     def count(chains: list[Any]) -> None:

@@ -106,7 +106,7 @@ def draw(target: Target, mode: Maximum, settings: Settings, progress: bool | Non
     first = _run(geometries, modes, settings, progress)
     if not first.faults:
         return first
-    accept = max(settings.target_accept or 0.0, 0.99 if first.divergences else 0.9)
+    accept = max(settings.target_accept or geometries[0].accept, 0.99 if first.divergences else 0.9)
     safer = replace(settings, tune=max(settings.tune or 0, 1000), target_accept=accept)
     return replace(_run(geometries, modes, safer, progress), retried=first.faults)
 
