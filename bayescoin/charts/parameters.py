@@ -21,6 +21,7 @@ AXIS_RANGE = 15  # rows share an axis while the largest is at most this many tim
 POINTS = ESTIMATORS[:2]
 REACH = 1.0  # an axis goes at most so many widths of the 95% interval beyond it
 MOST_EFFECTS = 6  # whose shrinkage is drawn
+MOST_PROFILED = 200_000  # values that a hierarchy reads: past it, its profiles take minutes
 FINE = 81  # points of a profile that need no spline between them
 
 
@@ -67,7 +68,7 @@ def _likelihood(fit: Result, i: int, x: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _profile_points(fit: Result, j: int) -> int:
     """Each point is a maximisation: a slow one with latents, behind a transform, or on a ridge."""
     slow = [j < 0, bool(fit.problem.roles.latent), fit.mle.status not in ("ok", "boundary")]
-    if sum(slow) > 1:
+    if sum(slow) > 1 or (slow[1] and fit.problem.target.cost > MOST_PROFILED):
         return 0
     count = len(fit.problem.own_labels)
     return FINE if count == 1 and j >= 0 else 13 if any(slow) or count >= 30 else 41
