@@ -175,6 +175,14 @@ def _least_soft(peak: Peak) -> Peak:
     A column lets the earlier coordinates follow. Following a scale that is on its way to zero, it
     is cut short by that scale's reach, and so looks soft although its own coordinate is stiff.
     """
+    logs = peak.density.log_scale[peak.free]
+    if peak.density.target.latent.any() and logs.sum() > 1:  # several sds may go to zero at once
+        other = climb(
+            peak.density,
+            peak.u,
+            peak.free[np.argsort(1 * logs + (logs & peak.soft), kind="stable")],
+        )
+        peak = peak if other.failure else other
     for j in peak.free[peak.soft & peak.density.log_scale[peak.free]].tolist():
         if peak.soft.sum() > 1:
             other = climb(peak.density, peak.u, np.append(peak.free[peak.free != j], j))
