@@ -231,9 +231,12 @@ def _explained(
         parts.append(("unbounded", edge, text))
     elif infinite.any():
         remedy = "a prior that falls away there" if prior else "the MAP under a proper prior"
+        cause = "separation and all-zero groups do this"
+        if (target.natural[0, target.coordinate[infinite]] == 0).all():  # a shape or a precision
+            cause = "the model then becomes a simpler one, as a negative binomial becomes Poisson's"
         text = (
             f"The {curve} keeps rising as {places(infinite, 'goes to')}, so no finite value is "
-            f"best (separation and all-zero groups do this). Use {remedy}."
+            f"best ({cause}). Use {remedy}."
         )
         parts.append(("infinite", infinite, text))
     bound, at = edge & ~infinite, target.coordinate
