@@ -165,20 +165,17 @@ class Design(Reader):
             arrays[f"{prefix}X"] = formula.design(table, encoding)
             if formula.offsets:
                 arrays[f"{prefix}offset"] = formula.offset(table, encoding)
-        taken = set[str]()
         for t, (prefix, term) in enumerate(self.groups):
-            arrays[f"group {t}"], design = (
-                term.index(table, encoding),
-                term.effects.design(table, encoding),
-            )
+            arrays[f"group {t}"] = term.index(table, encoding)
+            design = term.effects.design(table, encoding)
             for effect, column in zip(term.names(encoding), design.T, strict=True):
                 name = f"{prefix}{effect}|{term.group}".replace("/", group_terms.SLASH)
-                if name in taken:
+                if any(f"group {k}: {name}" in arrays for k in range(t + 1)):
                     raise InputError(
                         f"Two group terms hold {name}. Join them, or leave the intercept out of"
                         f" one, as in (0 + x | {term.group})."
                     )
-                arrays[f"group {t}: {name}"], taken = column.copy(), taken | {name}
+                arrays[f"group {t}: {name}"] = column.copy()
         if self.kind is responses.COUNTS:
             logs = np.log(np.maximum(self._exposure(table), NO_EXPOSURE))
             arrays["offset"] = arrays.get("offset", 0.0) + logs

@@ -173,10 +173,8 @@ class Approach:
         """Where it comes to from u."""
         end = self.start(u)
         for _ in range(tol.MOST_RESTARTS + len(self.free)):
-            count, end = (
-                len(end.free),
-                self.smooth(end, self.density.converged**2 / 2, True),
-            )
+            count = len(end.free)
+            end = self.smooth(end, self.density.converged**2 / 2, holding=True)
             if len(end.free) == count:
                 if not (higher := self._released(end)):
                     return end

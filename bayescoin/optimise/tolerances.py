@@ -130,7 +130,6 @@ MISJUDGED = 1e-4  # in sd: a Hessian that misses a known move by more has lost a
 UNCHANGED = 1e-12  # relative: a Hessian whose entries move by less keeps its factor
 CONTRACTING = 1e-2  # an old Hessian serves while each of its steps leaves so much of the decrement
 DAMPINGS = 10.0 ** np.arange(-3, 12)  # of the diagonal, until a Hessian is positive definite
-LATENT_STEP = 1e-3  # the shortest difference for a Hessian
 LATENT_SETTLED = 0.1  # the share by which the sd behind that step may be off
 CURVATURE_STEP = 1e-2  # the shortest second difference: its rounding is then 1e-12
 TRUNCATION = 1e-7  # the error that a longer one may bring
