@@ -14,8 +14,8 @@ from bayescoin.startup import HOMES
 
 ROOT = Path(__file__).parents[1]
 # From the bottom up.
-LAYERS = "errors startup data compile optimise sample problem analysis batch charts storage display"
-LAYERS += " fit model models loading cli __main__ __init__"
+LAYERS = "errors startup progress data compile optimise sample problem analysis batch charts"
+LAYERS += " storage display fit model models loading cli __main__ __init__"
 SOURCE = [*ROOT.glob("bayescoin/**/*.py"), *ROOT.glob("models/*.py")]
 
 

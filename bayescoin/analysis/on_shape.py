@@ -17,6 +17,7 @@ from bayescoin.startup import array_stats
 RIVAL = 5.0  # a maximum further below the best, in log density, is outside its 99.8% interval
 FAIR_GAP = 0.3  # in posterior sd, between the MAP and the mean
 GOOD_K, EFFICIENT = 0.7, 0.5  # of the normal at the MAP, as a proposal for importance sampling
+PROPOSED, EVEN = (100, 2000), 0.5  # the fewer points do, if their log weights lie so close
 _PROPOSALS = WeakKeyDictionary[
     Peak, tuple[float, float]
 ]()  # dear to judge, so `derive` does not again
@@ -65,10 +66,13 @@ def _pareto_k(mode: Maximum) -> tuple[float, float]:
         return np.nan, np.nan
     density, frame = Density(peak.density.target, 1.0, True), peak.whitening()
     density.jacobians[:] = 0  # the normal is on the declared scale
-    z = np.random.default_rng(0).normal(size=(2000, frame.shape[1]))
     inputs, slopes = density.constrain(peak.u)
-    points = density.unconstrain(inputs + z @ frame.T * slopes)
-    logs = density.values(points) + (z**2).sum(axis=1) / 2
+    for count in PROPOSED:
+        z = np.random.default_rng(0).normal(size=(count, frame.shape[1]))
+        points = density.unconstrain(inputs + z @ frame.T * slopes)
+        logs = density.values(points) + (z**2).sum(axis=1) / 2
+        if np.ptp(logs) < EVEN:
+            break
     weights = np.exp(logs - logs.max())
     if not (efficiency := weights.mean() ** 2 / (weights**2).mean()) < EFFICIENT:
         return np.nan, efficiency  # the weights' tail can then do no harm

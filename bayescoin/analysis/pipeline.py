@@ -10,6 +10,7 @@ from bayescoin.data.angles import circular_moments, wrapped
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.problem.base import Problem
 from bayescoin.problem.closed_forms import Exact
+from bayescoin.progress import searching
 from bayescoin.sample.geometry import NoPosterior
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import DIAGNOSTICS, PROB, Posterior
@@ -50,8 +51,9 @@ def solve(
 
     One of many takes a closed form in place of draws, and keeps to one core.
     """
-    mle = problem.maximum(0.0, quick)
-    mode = problem.maximum(1.0, quick, mle)
+    with searching(progress):
+        mle = problem.maximum(0.0, quick)
+        mode = problem.maximum(1.0, quick, mle)
     mle = problem.checked(mle, [mode.peak.inputs[None]]) if mode.peak else mle
     exact = problem.exact(mode) if settings else None
     if not settings or (one_of_many and exact and not problem.derived):

@@ -20,6 +20,7 @@ from bayescoin.problem.base import Heading, Problem
 from bayescoin.problem.closed_forms import Exact
 from bayescoin.problem.from_table import FromTable
 from bayescoin.problem.observations import Observations
+from bayescoin.progress import searching
 from bayescoin.sample.geometry import NoPosterior
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import PROB, Posterior
@@ -47,7 +48,8 @@ class Maxima:
     def __getitem__(self, prior: float) -> Maximum:
         """With the prior raised to this power: 0 for the MLE, 1 for the MAP."""
         if prior not in self._known:
-            found = self.problem.maximum(prior)
+            with searching():
+                found = self.problem.maximum(prior)
             self._known[prior] = self.problem.checked(found, self._seen) if self._seen else found
         return self._known[prior]
 
@@ -93,7 +95,8 @@ class Estimate:
     def interval(self, prob: float = 0.95) -> pd.DataFrame:
         """Where the profile of this estimate's objective has fallen by the chi-squared amount."""
         check_probability(prob)
-        limits = self._maxima.problem.intervals(self._maxima[self._prior], prob)
+        with searching():
+            limits = self._maxima.problem.intervals(self._maxima[self._prior], prob)
         return pd.DataFrame(limits, self.values.index, ["lower", "upper"])
 
     def __repr__(self) -> str:

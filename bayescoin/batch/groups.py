@@ -22,8 +22,8 @@ from bayescoin.problem.closed_forms import Exact, beta_binomial, beta_mode
 from bayescoin.problem.from_table import FromTable, arrays_of
 from bayescoin.problem.hooks import Arrays, Declaration, is_piecewise, needed_columns
 from bayescoin.problem.posing import posed
+from bayescoin.progress import progress_bar
 from bayescoin.sample.nuts import Settings
-from bayescoin.sample.progress import progress_bar
 
 type Work = FromTable | pd.DataFrame | Brief  # compressed rows, a table as it came, or the answer
 

@@ -12,7 +12,7 @@ from joblib import Parallel, cpu_count, delayed
 from joblib.externals.loky import ProcessPoolExecutor
 
 from bayescoin.errors import check_count
-from bayescoin.sample.progress import progress_bar
+from bayescoin.progress import progress_bar
 
 WORTHWHILE = 2.5  # seconds of work that repay starting another interpreter
 BATCH = 0.3  # seconds of work that are sent at once

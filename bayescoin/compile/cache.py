@@ -29,7 +29,7 @@ class Opaque(Exception):
     """A graph holds code or a value that no key can describe."""
 
 
-def source_of(*paths: str) -> str:
+def source_of(*paths: str | Path) -> str:
     """A name for the contents of these files."""
     return hashlib.sha256(b"".join(Path(path).read_bytes() for path in paths)).hexdigest()
 
@@ -134,13 +134,21 @@ def routine(function: Callable, allocates: bool = True) -> Any:
     return made
 
 
-def compiled(function: Callable, signature: Any, key: str | None, prepare: Any = None) -> Any:
-    """A C function: from the disk if it is there under the key, else compiled after `prepare`."""
-    types = sigutils.normalize_signature(signature)
-    made = ccallback.CFunc(function, types, {}, {"error_model": "numpy"})
+def compiled(written: Callable[[], Callable], signature: Any, key: str | None) -> Any:
+    """A C function: from the disk if it is there under the key, else `written` and compiled."""
+
+    def of(function: Callable) -> Any:
+        types = sigutils.normalize_signature(signature)
+        return ccallback.CFunc(function, types, {}, {"error_model": "numpy"})
+
+    made = of(written)
     if key and pytensor.config.numba__cache:
         made._cache = _File(key)
-    afresh = made._compile_uncached
-    made._compile_uncached = lambda: (prepare and prepare(), afresh())[1]
+
+    def afresh() -> Any:
+        made._pyfunc = written()  # which keeps alive the Python objects that the code calls
+        return of(made._pyfunc)._compile_uncached()
+
+    made._compile_uncached = afresh
     made.compile()
     return made

@@ -12,23 +12,27 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable, clone
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.raise_op import Assert
-from pytensor.scalar.basic import Cast, Log, Log1p
+from pytensor.scalar.basic import Cast, Cos, Exp, Log, Log1p, Sin
 from pytensor.scalar.math import GammaLn
+from pytensor.tensor.basic import Join
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.extra_ops import SearchsortedOp, Unique
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.type import DenseTensorType
 
+from bayescoin.compile.matching import is_float
 from bayescoin.errors import LOCK, hushed
 
 Graph = Sequence[Variable]
@@ -38,7 +42,8 @@ _NEUTRAL = {"floatX": "float64", "cast_policy": "custom", "warn_float64": "ignor
 _NEUTRAL |= dict.fromkeys(("optimizer_excluding", "optimizer_including", "optimizer_requiring"), "")
 SHIFT = 12  # from here on, the series for the trigamma function is good to 1e-13
 ON_NUMPY = Mode("py", None)
-_COSTLY = GammaLn, Log, Log1p, Blockwise, Dot, Unique, SearchsortedOp
+_COSTLY = GammaLn, Log, Log1p, Exp, Sin, Cos, Blockwise, Dot, Unique, SearchsortedOp, FromFunctionOp
+_PICKING = Subtensor, AdvancedSubtensor, CAReduce, Join
 
 
 @contextmanager
@@ -109,9 +114,7 @@ _ON_NUMPY = {
 def interpreted(inputs: Graph, outputs: Graph, rewrites: Sequence[str] = ()) -> Callable[..., list]:
     """The graph as a function that runs on NumPy, ready in milliseconds."""
     with building():
-        if rewrites:
-            inputs, outputs = clone(list(inputs), list(outputs))
-            outputs = rewrite_graph(outputs, include=rewrites)
+        outputs = rewritten(outputs, rewrites) if rewrites else outputs
         outputs = rebuild(outputs, {}, swap=_ON_NUMPY)
         function = pytensor.function(
             list(inputs), outputs, mode=ON_NUMPY, on_unused_input="ignore", accept_inplace=True
@@ -170,9 +173,26 @@ def rebuild(outputs: Graph, new: dict, skip: Any = (), swap: Any = ()) -> list[V
     return [new.get(output, output) for output in outputs]
 
 
+def _copied(outputs: Graph) -> list[Variable]:
+    return clone(list(graph_inputs(outputs)), list(outputs), copy_inputs=False)[1]
+
+
 def stabilised(output: Variable) -> Variable:
     """A copy that is ready to be differentiated. PyMC would rewrite the graph itself."""
-    return rewrite_pregrad(clone([], [output], copy_inputs=False, copy_orphans=False)[1][0])
+    return rewrite_pregrad(*_copied([output]))
+
+
+def rewritten(outputs: Graph, stages: Sequence[str]) -> list[Variable]:
+    """A copy, of the same inputs, after those stages of PyTensor's rewrites."""
+    return rewrite_graph(_copied(outputs), include=stages)
+
+
+def varying(outputs: Graph, inputs: Graph) -> set[Variable]:
+    """Those inputs, and all that follows from them on the way to the outputs."""
+    found = set(inputs)
+    for node in toposort(outputs):
+        found.update(node.outputs if found.intersection(node.inputs) else ())
+    return found
 
 
 def without_trigamma(outputs: Graph) -> list[Variable]:
@@ -197,16 +217,17 @@ def placeholder(like: Variable) -> Variable:
 
 def numbers_in(outputs: Graph, parameters: Graph) -> list[Variable]:
     """The parts of a graph to make inputs of: its data, and costly functions of data alone."""
-    varying = set(parameters)
-    costly = []
-    for node in toposort(outputs):
-        op = getattr(node.op, "scalar_op", node.op)
-        if varying.intersection(node.inputs):
-            varying.update(node.outputs)
-        elif isinstance(op, _COSTLY) and node.outputs[0].ndim:
-            costly.extend(node.outputs)
+    moving = varying(outputs, parameters)
+    costly = {x for x in ancestors(outputs) if x.owner and x not in moving and _is_costly(x)}
     dense = (x for x in ancestors(outputs, blockers=costly) if isinstance(x.type, DenseTensorType))
     return [x for x in dense if x in costly or isinstance(x, SharedVariable) or _is_data(x)]
+
+
+def _is_costly(x: Variable) -> bool:
+    op = getattr(x.owner.op, "scalar_op", x.owner.op)
+    if isinstance(op, _PICKING):  # but not from a shape, which the compiler needs to see
+        return is_float(x) or (x.ndim > 0 and x.owner.inputs[0].ndim > 1)
+    return isinstance(op, _COSTLY) and x.ndim > 0
 
 
 def _is_data(x: Variable) -> bool:

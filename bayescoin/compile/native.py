@@ -5,6 +5,7 @@ Numba compiles pointer arithmetic several times faster than array code.
 """
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -12,6 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from bayescoin.compile import cache
@@ -20,7 +22,8 @@ FLOATS, INTS = types.CPointer(types.float64), types.CPointer(types.int64)
 SOURCE = cache.source_of(__file__)
 
 # A context is an array of addresses and counts, in this order.
-KERNEL, TABLE, SIZE, WEIGHTS, LOWER, UPPER, JACOBIAN = range(7)
+POINT, KERNEL, TABLE, SIZE, WEIGHTS, LOWER, UPPER, JACOBIAN, STOPPED = range(LENGTH := 9)
+DIVERGED = 4  # to nutpie, any positive code
 # After the terms' three weights comes a flag that the kernel raised, then the inputs it raised at.
 RAISED = 3
 
@@ -39,12 +42,15 @@ floats, ints, anything = _caster(FLOATS), _caster(INTS), _caster(types.voidptr)
 
 
 @intrinsic
-def _call(context: Any, kernel: Any, table: Any, weights: Any, x: Any, slope: Any) -> Any:
-    def build(codegen: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [arg.type for arg in args[1:]])
-        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+def _call(context: Any, function: Any, arguments: Any) -> Any:
+    """The C function at an address, which gives a float."""
 
-    return types.float64(*[types.int64] * 5), build
+    def build(codegen: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.DoubleType(), [x.type for x in given])
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), given)
+
+    return types.float64(types.int64, arguments), build
 
 
 malloc = types.ExternalFunction("malloc", types.int64(types.int64))
@@ -62,7 +68,14 @@ def clear_python_error(context: Any) -> Any:
     return types.void(), build
 
 
-inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+def tuple_of(items: list[str]) -> str:
+    """In source text. Python builds one of over 30 items in a way that Numba cannot follow."""
+    return " + ".join(f"({', '.join(some)},)" for some in itertools.batched(items, 30))
+
+
+_UNWRAPPED: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+inner = numba.njit(**_UNWRAPPED)
+reordered = numba.njit(**_UNWRAPPED, fastmath={"reassoc", "contract"})  # for a quick sum
 
 
 @inner
@@ -84,8 +97,7 @@ def bound(u: float, lower: float, upper: float) -> tuple[float, float, float]:
     return x, width * share * (1 - share), -tilt
 
 
-@inner
-def point(context: Any, at: int, out: int) -> float:
+def _point(context: Any, at: int, out: int) -> float:
     n, u, slope = context[SIZE], floats(at), floats(out)
     lower, upper = floats(context[LOWER]), floats(context[UPPER])
     jacobian, scratch = floats(context[JACOBIAN]), malloc(8 * 3 * n)
@@ -93,7 +105,7 @@ def point(context: Any, at: int, out: int) -> float:
     for i in range(n):
         x[i], x[n + i], x[2 * n + i] = bound(u[i], lower[i], upper[i])
         slope[i] = 0.0
-    value = _call(context[KERNEL], context[TABLE], context[WEIGHTS], scratch, out)
+    value = _call(context[KERNEL], (context[TABLE], context[WEIGHTS], scratch, out))
     weights = floats(context[WEIGHTS])
     if weights[RAISED] == 1:
         weights[RAISED] = 2
@@ -108,11 +120,24 @@ def point(context: Any, at: int, out: int) -> float:
     return value
 
 
+@inner
+def evaluated(context: Any, at: int, out: int) -> float:
+    """The density at one point, with its slopes. Called by address, it is compiled only once."""
+    return np.nan if context[STOPPED] else _call(context[POINT], (context, at, out))
+
+
+@inner
+def status(size: int, gradient: Any, value: float) -> int:
+    for j in range(size):
+        value += gradient[j]
+    return 0 if math.isfinite(value) else DIVERGED
+
+
 def _points(address: int, count: int, at: int, values: int, slopes: int) -> None:
     context, out = ints(address), floats(values)
     for i in range(count):
         offset = 8 * i * context[SIZE]
-        value = point(context, at + offset, slopes + offset)
+        value = evaluated(context, at + offset, slopes + offset)
         out[i] = value if math.isfinite(value) else -np.inf
 
 
@@ -125,5 +150,16 @@ def _bounded(address: int, count: int, at: int, values: int, slopes: int) -> Non
 
 @functools.cache
 def shared(name: str) -> Any:
-    function = {"points": _points, "bounded": _bounded}[name]
-    return cache.compiled(function, types.void(*[types.int64] * 5), SOURCE + name)
+    batch, one = types.void(*[types.int64] * 5), types.float64(INTS, types.int64, types.int64)
+    each: dict = {"point": (_point, one), "points": (_points, batch), "bounded": (_bounded, batch)}
+    function, signature = each[name]
+    return cache.compiled(lambda: function, signature, SOURCE + name)
+
+
+def for_nutpie(density: Any, coordinates: Any, key: str) -> tuple[Any, Any]:
+    """The density with its gradient at the sampler's z, and u there."""
+    count, key = types.int64, SOURCE + key
+    return (
+        cache.compiled(lambda: density, count(count, FLOATS, FLOATS, FLOATS, INTS), key),
+        cache.compiled(lambda: coordinates, count(count, count, FLOATS, FLOATS, INTS), key),
+    )

@@ -12,16 +12,17 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.gradient import pushforward
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import basic, extra_ops, math, subtensor
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from bayescoin.compile import cache, graphs
 from bayescoin.compile.graphs import Graph
 from bayescoin.compile.kernel import compile_kernel
+from bayescoin.compile.matching import core
 
 # Operations that only move or sum the entries of their inputs.
 MOVING: tuple = (DimShuffle, Reshape, SpecifyShape, basic.Alloc, basic.MakeVector)
@@ -49,12 +50,6 @@ class Parts(NamedTuple):
     def rebuilt(self, new: dict, skip: Any = ()) -> "Parts":
         each = iter(graphs.rebuild([x for part in self for x in part], new, skip))
         return Parts(*([next(each) for _ in part] for part in self))
-
-
-def core(node: Apply) -> Any:
-    """The operation that is applied to each entry or to each block."""
-    op = node.op
-    return op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)
 
 
 def _predictor(term: Variable, latents: Graph, others: Graph) -> Variable | None:

@@ -22,11 +22,12 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MethodNotDefined, MissingInputError
+from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import DenseTensorType
 
-from bayescoin.compile import densities, graphs
+from bayescoin.compile import densities, graphs, squares
 from bayescoin.compile.centring import Switched, is_scaled_normal
 from bayescoin.compile.kernel import compile_kernel
 from bayescoin.compile.predictor import Cut, Parts, cut
@@ -138,6 +139,8 @@ class Program:
         for k, rv in enumerate(values):
             if rv in model.observed_RVs and (ours := densities.logp(rv, values[rv])) is not None:
                 (logps[k],) = self._on_values([ours])
+            if (fewer := self._compressed(rv)) is not None:
+                logps[k] = fewer
             if isinstance(transform := self.transforms.get(rv), Switched):
                 (logps[k],) = self._on_values([transform.logp(values[rv], *rv.owner.inputs)])
         logps += self._on_values(model.potentials)
@@ -152,6 +155,14 @@ class Program:
         for rv, term in zip(bent, self._on_values(jacobians), strict=True):
             (parts.latent if rv in self.latent else parts.jacobian).append(pt.sum(term))
         return parts if self._checked else parts.rebuilt({}, skip=CheckParameterValue)
+
+    def _compressed(self, rv: Variable) -> Variable | None:
+        """Rows that have weights were the declaration's to compress."""
+        normal = rv in self.model.observed_RVs and isinstance(rv.owner.op, NormalRV)
+        if not normal or self._weights is not None or set(self.latent) & set(ancestors([rv])):
+            return None
+        mean, sd = self._on_values(rv.owner.op.dist_params(rv.owner))
+        return squares.log_likelihood(self._values[rv], mean, sd, list(self._inputs.values()))
 
     @_built_once
     def terms(self) -> list[Variable]:
@@ -196,7 +207,7 @@ class Program:
         for x in self._numbers:
             constant = isinstance(x, Constant)
             array = next(derived) if x.owner else x.data if constant else values[x]
-            arrays.append(np.array(array, graphs.wide(x.dtype), order="C", copy=constant or None))
+            arrays.append(np.array(array, graphs.wide(x.dtype), order="F", copy=constant or None))
         return kernel, arrays
 
     @_built_once

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayescoin.compile import kernel
 from bayescoin.compile.centring import Switched
+from bayescoin.compile.pace import Pace
 from bayescoin.compile.program import Program, Values
 
 MOST_LANDMARKS = 1000  # of each column
@@ -56,6 +57,10 @@ class Target:
     def machine(self) -> Machine:
         function, arrays = self.program.bind(self.values)
         return Machine(function, kernel.table(self.shapes, arrays), arrays)
+
+    @cached_property
+    def pace(self) -> Pace:
+        return Pace()
 
     @cached_property
     def cost(self) -> int:

@@ -1,8 +1,8 @@
-"""The map from the sampler's coordinates z, in which a posterior is nearly round, to a density's u.
+"""The map from the sampler's z, in which a hierarchy is nearly round, to a density's u.
 
-Without latents it is u = centre + frame @ z. Given the other parameters, latents are nearly normal,
-with a mean and a Cholesky factor that change with the scales of the hierarchy. Splines follow that
-change, so that each latent is centred where its data are strong and non-centred where they are not.
+Given the other parameters, latents are nearly normal, with a mean and a Cholesky factor that change
+with the scales of the hierarchy. Splines follow that change, so that each latent is centred where
+its data are strong and non-centred where they are not.
 """
 
 import functools
@@ -10,13 +10,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from bayescoin.compile import cache, native
-from bayescoin.compile.native import FLOATS, INTS, floats, free, inner, ints, malloc
+from bayescoin.compile.native import floats, free, inner, ints, malloc
 
 # What follows a density's context: three counts, and then the address of each array.
-DIMENSION, WIDTH, SCALES, LEVEL, FRAME, INNER, FACTOR, WARPS, SPLINES = range(7, 16)
+DIMENSION, WIDTH, SCALES, LEVEL, FRAME, INNER, FACTOR, WARPS, SPLINES = range(
+    native.LENGTH, native.LENGTH + 9
+)
 
 
 class Sparse(NamedTuple):
@@ -65,6 +66,11 @@ class Transport(NamedTuple):
     @classmethod
     def linear(cls, centre: np.ndarray, frame: Sparse, dimension: int) -> "Transport":
         return cls(centre, np.append(centre, np.zeros(dimension)), frame, dimension)
+
+    @staticmethod
+    @functools.cache
+    def compiled() -> tuple[Any, Any]:
+        return native.for_nutpie(_density, _coordinates, cache.source_of(__file__))
 
     def packed(self) -> tuple[list[int], list[np.ndarray]]:
         """Its part of a context, and the arrays which that points into."""
@@ -226,28 +232,16 @@ def _workspace(context: Any) -> tuple[int, Any, int]:
 
 def _density(size: int, given: Any, gradient: Any, value: Any, context: Any) -> int:
     work, z, slopes = _workspace(context)
-    value[0] = total = _forward(context, given, z, work) + native.point(context, work, slopes)
+    value[0] = _forward(context, given, z, work) + native.evaluated(context, work, slopes)
     _backward(context, given, z, work, floats(slopes), gradient)
     free(work)
-    for j in range(size):
-        total += gradient[j]
-    return 0 if math.isfinite(total) else 4  # a positive code is a divergence to nutpie
+    return native.status(size, gradient, value[0])
 
 
-def _inputs(size: int, expanded: int, given: Any, out: Any, context: Any) -> int:
+def _coordinates(size: int, expanded: int, given: Any, out: Any, context: Any) -> int:
     work, z, _ = _workspace(context)
     _forward(context, given, z, work)
-    u, lower, upper = floats(work), floats(context[native.LOWER]), floats(context[native.UPPER])
     for i in range(expanded):
-        out[i] = native.bound(u[i], lower[i], upper[i])[0]
+        out[i] = floats(work)[i]
     free(work)
     return 0
-
-
-@functools.cache
-def compiled() -> tuple[Any, Any]:
-    """For nutpie: the density with its gradient at z, and the kernel's inputs there."""
-    key = cache.source_of(native.__file__, __file__)
-    density = types.int64(types.int64, FLOATS, FLOATS, FLOATS, INTS)
-    inputs = types.int64(types.int64, types.int64, FLOATS, FLOATS, INTS)
-    return cache.compiled(_density, density, key), cache.compiled(_inputs, inputs, key)

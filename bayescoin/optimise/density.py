@@ -29,7 +29,8 @@ class Density:
         self.jacobians = (self.bounded & (target.latent | jacobian)).astype(float)
         kernel, table, _ = target.machine
         addresses = [x.ctypes.data for x in (self.weights, self.lower, self.upper, self.jacobians)]
-        self.context = np.array([kernel.address, table.ctypes.data, self.size, *addresses])
+        code = native.shared("point").address, kernel.address
+        self.context = np.array([*code, table.ctypes.data, self.size, *addresses, False])
         self._address = self.context.ctypes.data
 
     def of_kernel(self, kernel: Any) -> "Density":
@@ -43,8 +44,16 @@ class Density:
         count, cells = len(points), points.size
         memory = np.empty(2 * cells + count * width)  # the points, their slopes and their values
         memory[:cells] = points.ravel()
-        at, stride = memory.ctypes.data, memory.itemsize * cells
-        native.shared(name).ctypes(self._address, count, at, at + 2 * stride, at + stride)
+        at, size, function = memory.ctypes.data, memory.itemsize, native.shared(name).ctypes
+
+        def some(first: int, number: int) -> None:
+            given, values = at + size * first * self.size, at + size * (2 * cells + first * width)
+            function(self._address, number, given, values, given + size * cells)
+
+        if name == "points":
+            self.target.pace.share(some, count)
+        else:
+            some(0, count)
         self.raise_errors()
         return memory[2 * cells :], memory[cells : 2 * cells].reshape(points.shape)
 

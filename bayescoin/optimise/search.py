@@ -166,7 +166,7 @@ def _find_map(density: Density, u: np.ndarray) -> np.ndarray:
     library("better_optimize")  # what pm.find_MAP is about to import
     density.focus(u)
     frame = scales(density, u, density.searched)
-    with building():
+    with building(cxx=""):  # or PyTensor would build a C module to run this one node
         with pm.Model(model=None) as model:
             pm.Potential("f", _Compiled(density, u, frame)(pm.Flat("z", shape=frame.shape[1]))[0])
         found = pm.find_MAP(

@@ -13,7 +13,8 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import Shape, Shape_i
 
 from bayescoin.compile import graphs
-from bayescoin.compile.predictor import ADDING, MOVING, MULTIPLYING, core
+from bayescoin.compile.matching import core
+from bayescoin.compile.predictor import ADDING, MOVING, MULTIPLYING
 
 
 def non_centred(model: Any, roots: Collection[Variable], latent: Collection[Variable]) -> list:

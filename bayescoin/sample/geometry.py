@@ -9,6 +9,7 @@ import numpy as np
 from bayescoin.compile.sparsity import TooDense
 from bayescoin.compile.target import Target
 from bayescoin.compile.transport import Sparse, Transport
+from bayescoin.compile.whitening import Whitening
 from bayescoin.errors import listed
 from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import scales
@@ -25,8 +26,9 @@ from bayescoin.sample.modes import Mode, Modes, weigh
 
 DECAY = 0.05  # a tail whose log mass falls by less for each log unit holds infinite mass
 TAIL_STEP, TAIL_STEPS, MOST_TAILS = 3.0, 4, 10  # such a tail is followed for 12 log units
-# A density is round if, at 32 points a little wider than its normal, it departs from that by less.
-ROUND_POINTS, ROUND_WIDTH, ROUND = 32, 1.5, 0.7
+# How far a density departs from its normal is judged at so many points, a little wider than that.
+DEPARTURE_POINTS, DEPARTURE_WIDTH = 32, 1.5
+NORMAL_WITHIN, ROUND_WITHIN = 0.05, 0.7  # in log density, for each coordinate
 # So many latents that the data hold to this share of their own sd keep that sd away from zero.
 FEW_FIXED, FIXED = 3, 0.3
 
@@ -37,15 +39,20 @@ class NoPosterior(Exception):
     CODES = "improper_posterior", "not_sampled"
 
 
+class Tuning(NamedTuple):
+    steps: int
+    accept: float  # the share of proposals to aim at
+
+
+# On a normal, only the step size is left to find, and 0.65 is best (Beskos and others, 2013).
+NORMAL, ROUND, UNEVEN = Tuning(75, 0.65), Tuning(200, 0.8), Tuning(500, 0.9)
+SEVERAL_SCALES = Tuning(500, 0.95)  # a spline follows one scale, and none how two interact
+
+
 class Geometry(NamedTuple):
     density: Density
-    transport: Transport  # from the z that NUTS runs on
-    round: bool  # close to a standard normal in z, so that little is left to adapt
-
-    @property
-    def accept(self) -> float:
-        """The share of steps to aim at. A spline follows one scale, and none how two interact."""
-        return 0.8 if self.round else 0.9 if len(self.transport.splines) < 2 else 0.95
+    transport: Transport | Whitening  # from the z that NUTS runs on
+    tuning: Tuning = UNEVEN
 
 
 @np.errstate(all="ignore")
@@ -165,22 +172,23 @@ def _mode(peak: Peak, start: np.ndarray) -> Mode:
 
 def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
     if not isinstance(density, Marginal):
-        linear = Transport.linear(mode.centre, Sparse.of(mode.frame), mode.frame.shape[1])
-        return Geometry(density, linear, smooth and _is_round(density, *mode))
+        return Geometry(density, Whitening(*mode), _tuning(density, *mode) if smooth else UNEVEN)
     from bayescoin.sample import latents  # only a hierarchy should pay for importing splines
 
-    found = latents.transport(density, *mode)
-    return Geometry(density.whole, found, False) if found else _untuned(density.whole, mode.centre)
+    if not (found := latents.transport(density, *mode)):
+        return _untuned(density.whole, mode.centre)
+    return Geometry(density.whole, found, SEVERAL_SCALES if found.splines[1:] else UNEVEN)
 
 
 def _untuned(density: Density, centre: np.ndarray) -> Geometry:
     """The frame is left to NUTS's own tuning."""
     free = np.flatnonzero(density.free)
     frame = Sparse(free, np.arange(len(free)), np.ones(len(free)))
-    return Geometry(density, Transport.linear(centre, frame, len(free)), False)
+    return Geometry(density, Transport.linear(centre, frame, len(free)))
 
 
-def _is_round(density: Density, centre: np.ndarray, frame: np.ndarray) -> bool:
-    z = ROUND_WIDTH * np.random.default_rng(0).normal(size=(ROUND_POINTS, frame.shape[1]))
+def _tuning(density: Density, centre: np.ndarray, frame: np.ndarray) -> Tuning:
+    z = DEPARTURE_WIDTH * np.random.default_rng(0).normal(size=(DEPARTURE_POINTS, frame.shape[1]))
     departures = density.values(centre + z @ frame.T) + (z**2).sum(axis=1) / 2
-    return not z.size or np.std(departures) < ROUND * z.shape[1] ** 0.5
+    departure = np.std(departures) / max(z.shape[1], 1) ** 0.5
+    return NORMAL if departure < NORMAL_WITHIN else ROUND if departure < ROUND_WITHIN else UNEVEN

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import cpu_count
 
-from bayescoin.compile import transport
+from bayescoin.compile import native
 from bayescoin.compile.transport import Transport
+from bayescoin.compile.whitening import Whitening
 from bayescoin.errors import InputError, check_count, check_probability, first_line
 from bayescoin.optimise.density import Density
+from bayescoin.progress import progress_bar
 from bayescoin.sample.geometry import Geometry, NoPosterior
-from bayescoin.sample.progress import progress_bar
 from bayescoin.startup import nuts
 
 _SAME = ("diverging", "energy", "logp", "depth", "n_steps", "step_size", "mean_tree_accept")
@@ -55,23 +56,24 @@ class Chains(NamedTuple):
     stats: dict[str, np.ndarray]
 
 
-def _model(density: Density, frame: Transport) -> Any:
-    """nutpie's view of the density in z. It holds on to all that its context points into."""
+def _model(density: Density, frame: Transport | Whitening) -> tuple[Any, np.ndarray]:
+    """nutpie's view of the density in z, and its context. It holds all which that points into."""
     addresses, arrays = frame.packed()
     context, size = np.append(density.context, addresses), frame.dimension
     library, address, alive = nuts(), context.ctypes.data, (context, density, arrays)
     lengths: dict[str, int] = {}  # which new_variables fills in
-    logp, inputs = transport.compiled()
-    return library.PyMcModel(
+    logp, coordinates = frame.compiled()
+    model = library.PyMcModel(
         library.LogpFunc(logp.address, address, alive),
-        library.ExpandFunc(size, density.size, inputs.address, address, alive),
-        library.PyVariable.new_variables(["x"], ["float64"], [(density.size,)], lengths, {}),
+        library.ExpandFunc(size, density.size, coordinates.address, address, alive),
+        library.PyVariable.new_variables(["u"], ["float64"], [(density.size,)], lengths, {}),
         size,
         lengths,
         {},
         lambda seed: np.random.default_rng(seed).uniform(-2, 2, size),
         None,
     )
+    return model, context
 
 
 def sample(geometry: Geometry, settings: Settings, progress: bool | None = False) -> Chains:
@@ -79,9 +81,9 @@ def sample(geometry: Geometry, settings: Settings, progress: bool | None = False
     if not geometry.transport.dimension:  # point priors hold everything
         inputs = np.tile(density.constrain(geometry.transport.centre)[0], (*shape, 1))
         return Chains(inputs, {"diverging": np.zeros(shape, dtype=bool)})
-    model = _model(density, geometry.transport)
-    tune = settings.tune or (200 if geometry.round else 500)
-    accept = settings.target_accept or geometry.accept
+    model, context = _model(density, geometry.transport)
+    tune = settings.tune or geometry.tuning.steps
+    accept = settings.target_accept or geometry.tuning.accept
     library, done = nuts(), [0]
 
     def count(chains: list[Any]) -> None:
@@ -112,10 +114,13 @@ def sample(geometry: Geometry, settings: Settings, progress: bool | None = False
                     show(done[0])
     finally:
         if trace is None:
+            context[native.STOPPED] = True  # or each chain would finish its trajectory first
             with suppress(Exception):
                 running.abort()
     draws, stats = trace.get_arrow_trace()
-    inputs = np.array([_column(x, "x").reshape(-1, density.size)[tune:] for x in draws])
+    inputs = np.empty((*shape, density.size))
+    for chain, x in zip(inputs, draws, strict=True):
+        chain[:] = density.constrain(_column(x, "u").reshape(-1, density.size)[tune:])[0]
     named = {name: np.array([_column(x, key)[tune:] for x in stats]) for name, key in STATS.items()}
     return Chains(inputs, named)
 

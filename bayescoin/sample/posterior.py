@@ -8,6 +8,7 @@ import numpy as np
 from bayescoin.compile.target import Target
 from bayescoin.data.angles import unwrapped
 from bayescoin.optimise.maximum import Maximum
+from bayescoin.progress import searching
 from bayescoin.sample.geometry import Geometry, NoPosterior, survey
 from bayescoin.sample.modes import Modes
 from bayescoin.sample.nuts import Chains, Settings, sample
@@ -99,14 +100,17 @@ class Posterior:
 
 def draw(target: Target, mode: Maximum, settings: Settings, progress: bool | None) -> Posterior:
     """Raises NoPosterior if there is none."""
-    geometries, modes = survey(target, mode)
+    with searching(progress):
+        geometries, modes = survey(target, mode)
     if not np.isfinite(geometries[0].density.value(geometries[0].transport.centre)):
         why = "The data are impossible wherever the prior allows, so there is no posterior."
         raise NoPosterior("not_sampled", f"{why} Widen the prior.")
     first = _run(geometries, modes, settings, progress)
     if not first.faults:
         return first
-    accept = max(settings.target_accept or geometries[0].accept, 0.99 if first.divergences else 0.9)
+    accept = max(
+        settings.target_accept or geometries[0].tuning.accept, 0.99 if first.divergences else 0.9
+    )
     safer = replace(settings, tune=max(settings.tune or 0, 1000), target_accept=accept)
     return replace(_run(geometries, modes, safer, progress), retried=first.faults)
 

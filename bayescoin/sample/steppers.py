@@ -10,10 +10,10 @@ from pymc.sampling.mcmc import assign_step_methods
 
 from bayescoin.compile.graphs import building
 from bayescoin.errors import first_line, listed
+from bayescoin.progress import progress_bar
 from bayescoin.sample.geometry import NoPosterior
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import Posterior, diagnose
-from bayescoin.sample.progress import progress_bar
 
 TUNE = 1000  # as PyMC advises for them
 THINNING = 5  # of a second run: a random walk needs several steps for each useful draw

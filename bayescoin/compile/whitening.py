@@ -1,0 +1,73 @@
+"""The map from the sampler's z to a density's u where that is linear, as it is with no latents."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayescoin.compile import cache, native
+from bayescoin.compile.native import floats, free, inner, malloc
+
+# What follows a density's context.
+CENTRE, FRAME = native.LENGTH, native.LENGTH + 1
+
+
+class Whitening(NamedTuple):
+    """u = centre + frame @ z."""
+
+    centre: np.ndarray
+    frame: np.ndarray
+
+    @property
+    def dimension(self) -> int:
+        return self.frame.shape[1]
+
+    def packed(self) -> tuple[list[int], list[np.ndarray]]:
+        """Its part of a context, and the arrays which that points into."""
+        arrays = [np.array(x, float, order="F") for x in self]
+        return [x.ctypes.data for x in arrays], arrays
+
+    @staticmethod
+    @functools.cache
+    def compiled() -> tuple[Any, Any]:
+        return native.for_nutpie(_density, _coordinates, cache.source_of(__file__))
+
+
+@inner
+def _place(context: Any, size: int, z: Any) -> int:
+    """The address of u, which is followed by room for its slopes."""
+    n, centre = context[native.SIZE], floats(context[CENTRE])
+    work = malloc(16 * n)
+    u = floats(work)
+    for i in range(n):
+        u[i] = centre[i]
+    for k in range(size):
+        column, step = floats(context[FRAME] + 8 * n * k), z[k]
+        for i in range(n):
+            u[i] += column[i] * step
+    return work
+
+
+@native.reordered
+def _dot(n: int, x: Any, y: Any) -> float:
+    total = 0.0
+    for i in range(n):
+        total += x[i] * y[i]
+    return total
+
+
+def _density(size: int, z: Any, gradient: Any, value: Any, context: Any) -> int:
+    n, work = context[native.SIZE], _place(context, size, z)
+    value[0] = native.evaluated(context, work, work + 8 * n)
+    for k in range(size):
+        gradient[k] = _dot(n, floats(context[FRAME] + 8 * n * k), floats(work + 8 * n))
+    free(work)
+    return native.status(size, gradient, value[0])
+
+
+def _coordinates(size: int, expanded: int, z: Any, out: Any, context: Any) -> int:
+    work = _place(context, size, z)
+    for i in range(expanded):
+        out[i] = floats(work)[i]
+    free(work)
+    return 0
