@@ -16,14 +16,63 @@ import numpy as np
 SLOPE, NOISE = 100.0, 10.0
 QUIET = {"progressbar": False, "jitter": False, "return_inferencedata": True}
 
+# Bambi's name for each family, and its parameters beside the coefficients.
+FAMILIES = {
+    "normal": ("gaussian", "sigma"),
+    "student_t": ("t", "sigma", "nu"),
+    "binomial": ("bernoulli",),
+    "poisson": ("poisson",),
+    "negative_binomial": ("negativebinomial", "alpha"),
+    "zero_inflated_poisson": ("zero_inflated_poisson", "psi"),
+    "zero_inflated_negative_binomial": ("zero_inflated_negativebinomial", "psi", "alpha"),
+    "gamma": ("gamma", "alpha"),
+    "lognormal": ("lognormal", "sigma"),
+    "hurdle_lognormal": ("hurdle_lognormal", "sigma", "psi"),
+    "weibull": ("weibull", "alpha"),
+    "beta": ("beta", "nu"),
+    "ordinal": ("cumulative",),
+}
+
+
+def regression(family, X, y, real, scale):
+    import pymc as pm
+
+    exp, sigmoid = pm.math.exp, pm.math.sigmoid
+    if family == "ordinal":
+        eta, order = X @ real("beta", shape=X.shape[1]), pm.distributions.transforms.ordered
+        cuts = real("cutpoint", shape=4, transform=order, initval=np.arange(4.0))
+        return pm.OrderedLogistic("y", eta, cuts, observed=y, compute_p=False)
+    eta = real("Intercept") + X @ real("beta", shape=X.shape[1])
+    _, *names = FAMILIES.get(family, [None])
+    a, b, *_ = *(pm.Beta(x, 1, 1) if x == "psi" else scale(x) for x in names), None, None
+    distribution, arguments = {
+        "normal": lambda: (pm.Normal, {"mu": eta, "sigma": a}),
+        "student_t": lambda: (pm.StudentT, {"mu": eta, "sigma": a, "nu": b}),
+        "binomial": lambda: (pm.Bernoulli, {"logit_p": eta}),
+        "probit": lambda: (pm.Bernoulli, {"p": pm.math.invprobit(eta)}),
+        "poisson": lambda: (pm.Poisson, {"mu": exp(eta)}),
+        "negative_binomial": lambda: (pm.NegativeBinomial, {"mu": exp(eta), "alpha": a}),
+        "zero_inflated_poisson": lambda: (pm.ZeroInflatedPoisson, {"psi": a, "mu": exp(eta)}),
+        "zero_inflated_negative_binomial": lambda: (
+            pm.ZeroInflatedNegativeBinomial,
+            {"psi": a, "mu": exp(eta), "alpha": b},
+        ),
+        "gamma": lambda: (pm.Gamma, {"alpha": a, "beta": a * exp(-eta)}),
+        "lognormal": lambda: (pm.LogNormal, {"mu": eta, "sigma": a}),
+        "hurdle_lognormal": lambda: (pm.HurdleLogNormal, {"psi": b, "mu": eta, "sigma": a}),
+        "weibull": lambda: (pm.Weibull, {"alpha": a, "beta": exp(eta)}),
+        "beta": lambda: (pm.Beta, {"mu": sigmoid(eta), "nu": a}),
+    }[family]()
+    return distribution("y", **arguments, observed=y)
+
 
 def declare(data, flat=False):
     import pymc as pm
 
-    kind = str(data["kind"])
+    kind = str(data["kind"]).removeprefix("own ")
 
-    def real(name, sd=SLOPE, **shape):
-        return pm.Flat(name, **shape) if flat else pm.Normal(name, 0, sd, **shape)
+    def real(name, **options):
+        return pm.Flat(name, **options) if flat else pm.Normal(name, 0, SLOPE, **options)
 
     def scale(name):
         return pm.HalfFlat(name) if flat else pm.HalfNormal(name, NOISE)
@@ -38,7 +87,7 @@ def declare(data, flat=False):
         elif kind == "dice":
             p = pm.Dirichlet("p", np.full(6, 1.0 if flat else 2.0))
             pm.Multinomial("y", len(y), p, observed=np.bincount(y))
-        elif kind == "gamma":
+        elif kind == "gamma alone":
             pm.Gamma("y", scale("alpha"), scale("beta"), observed=y)
         elif kind == "mixture":
             order = {"transform": pm.distributions.transforms.ordered, "initval": [0.0, 4.0]}
@@ -50,15 +99,14 @@ def declare(data, flat=False):
         elif kind in ("pooled means", "schools"):
             theta = real("mu") + scale("tau") * pm.Normal("z", shape=len(y))
             pm.Normal("y", pm.Deterministic("theta", theta), data["extra"], observed=y)
+        elif kind == "crossed":
+            eta = real("Intercept") + data["X"] @ real("beta", shape=data["X"].shape[1])
+            for name, at in zip("ab", data["extra"].T, strict=True):
+                eta += scale(f"sd_{name}") * pm.Normal(f"z_{name}", shape=int(at.max()) + 1)[at]
+            pm.Normal("y", eta, scale("sigma"), observed=y)
         else:
             X = pm.Data("X", data["X"]) if data.get("swappable") else data["X"]
-            eta = real("Intercept") + X @ real("beta", shape=data["X"].shape[1])
-            if kind == "linear":
-                pm.Normal("y", eta, scale("sigma"), observed=y)
-            elif kind == "logistic":
-                pm.Bernoulli("y", logit_p=eta, observed=y)
-            else:
-                pm.Poisson("y", pm.math.exp(eta), observed=y)
+            regression(kind, X, y, real, scale)
     return model
 
 
@@ -74,24 +122,21 @@ def our_model(kind, formula):
     import bayescoin as bc
 
     real, scale = f"Normal(0, {SLOPE})", f"HalfNormal({NOISE})"
-    terms, shapes = {"Intercept": real, "beta": real}, {"alpha": scale, "beta": scale}
+    shapes = {"alpha": scale, "beta": scale}
+    if kind in FAMILIES:
+        priors = {x: "Beta(1, 1)" if x == "psi" else scale for x in FAMILIES[kind][1:]}
+        priors |= dict.fromkeys(["cutpoint" if kind == "ordinal" else "Intercept", "beta"], real)
+        return bc.Regression(formula, family=kind, priors=priors)
     return {
         "coin": lambda: bc.Coin("y", priors={"theta": "Beta(2, 2)"}),
         "mean": lambda: bc.GaussianMean("y", priors={"mu": real, "sigma": scale}),
         "dice": lambda: bc.Dice("y", priors={"p": "Dirichlet(2)"}),
-        "gamma": lambda: bc.Univariate("Gamma", "y", priors=shapes),
+        "gamma alone": lambda: bc.Univariate("Gamma", "y", priors=shapes),
         "mixture": lambda: bc.GaussianMixture(
             "y", shared_sigma=True, priors={"mu": real, "sigma": scale}
         ),
         "pooled coins": lambda: bc.PooledCoins("y", trials="extra", priors=shapes),
         "pooled means": lambda: bc.PooledMeans("y", se="extra", priors={"mu": real, "tau": scale}),
-        "schools": lambda: bc.from_pymc(
-            lambda t: declare({"kind": kind, "y": t.y.to_numpy(), "extra": t.extra.to_numpy()}),
-            latent=["z"],
-        ),
-        "linear": lambda: bc.LinearRegression(formula, priors=terms | {"sigma": scale}),
-        "logistic": lambda: bc.LogisticRegression(formula, priors=terms),
-        "poisson": lambda: bc.PoissonRegression(formula, priors=terms),
     }[kind]()
 
 
@@ -99,8 +144,14 @@ def our_model(kind, formula):
 
 
 def bayescoin(data):
-    table, formula = frame(data)
-    fit = our_model(str(data["kind"]), formula).fit(table, seed=0)
+    if (kind := str(data["kind"])).startswith("own "):
+        import bayescoin as bc
+
+        table, model = data, bc.from_pymc(declare)
+    else:
+        table, formula = frame(data)
+        model = our_model(kind, formula)
+    fit = model.fit(table, seed=0)
     for seed in range(1, 10**6):
         yield fit.compare()
         fit = fit.refit(table, seed=seed)
@@ -165,10 +216,15 @@ def bambi(data):
     if kind == "coin":
         priors = {"Intercept": bmb.Prior("Beta", alpha=2, beta=2)}
         options |= {"family": "bernoulli", "link": "identity"}
+    elif kind in FAMILIES and kind != "normal":  # with its own priors for the other parameters
+        options |= {"family": FAMILIES[kind][0]} | ({"link": "log"} if kind == "gamma" else {})
+        priors = {} if kind == "ordinal" else {"Intercept": real, "common": real}
+        table["y"] = table["y"].astype("category").cat.as_ordered() if not priors else table["y"]
     model = bmb.Model(formula if "X" in data else "y ~ 1", table, priors=priors, **options)
     idata = model.fit(chains=4, inference_method="nutpie", progressbar=False, random_seed=0)
     summary = az.summary(idata, round_to="none")
-    yield summary.loc[sorted(summary.index, key=lambda name: name != "Intercept")]
+    first = "x0" if kind == "ordinal" else "Intercept"
+    yield summary.loc[sorted(summary.index, key=lambda name: name != first)]
 
 
 def numpyro(data):

@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from jobs import FAMILIES
 
 HERE = Path(__file__).resolve().parent
 POSTERIORDB = HERE.parents[1] / "shared" / "reference" / "posteriordb"
@@ -23,33 +24,37 @@ NEEDS = {
     "numpyro": "import numpyro",
     "cmdstan": "import cmdstanpy as c; c.cmdstan_path()",
 }
+WARMING = 8000  # rows
 SAMPLERS = ("script", "bambi", "numpyro")
-MODELS = {"dice": 10**6, "gamma": 50_000, "logistic": 20_000, "poisson": 20_000, "mixture": 10_000}
+MODELS = {"dice": 10**6, "gamma alone": 50_000, "mixture": 10_000}
 MODELS |= {"pooled coins": 5000, "pooled means": 5000}
+ROWS = [("poisson", 120_000), ("binomial", 120_000), ("own normal", 150_000), ("own crossed", 8000)]
+ROWS += [(f"own {family}", 100_000) for family in ("poisson", "negative_binomial", "probit")]
 # Each work: a kind, its rows, its predictors, the peers, and how it is timed.
 SECTIONS = {
     "small": [
         ("coin", 100, 0, SAMPLERS, "warm"),
         ("mean", 500, 0, SAMPLERS, "warm"),
-        ("linear", 500, 3, (*SAMPLERS, "cmdstan"), "warm"),
-        ("schools", 8, 0, ("script",), "warm"),
+        ("normal", 500, 3, (*SAMPLERS, "cmdstan"), "warm"),
+        ("own schools", 8, 0, ("script",), "warm"),
     ],
     "cold": [
         (kind, n, p, ("script",), "cold")
-        for kind, n, p in (("coin", 100, 0), ("mean", 500, 0), ("linear", 500, 3))
+        for kind, n, p in (("coin", 100, 0), ("mean", 500, 0), ("normal", 500, 3))
     ],
     "refit": [
-        ("linear", 500, 3, ("expert", "cmdstan"), "refit"),
-        ("linear", 200, 3, ("expert",), "refit"),
+        ("normal", 500, 3, ("expert", "cmdstan"), "refit"),
+        ("normal", 200, 3, ("expert",), "refit"),
         ("kilpisjarvi_mod-kilpisjarvi", 0, 0, ("expert",), "refit"),
         ("earnings-logearn_interaction", 0, 0, ("expert",), "refit"),
     ],
     "models": [
-        (kind, n, 10 * (kind in ("logistic", "poisson")), ("script",), "warm")
-        for kind, most in MODELS.items()
-        for n in (100, most)
+        (kind, n, 0, ("script",), "warm") for kind, most in MODELS.items() for n in (100, most)
     ],
-    "large": [("linear", n, 20, (*SAMPLERS, "expert"), "warm") for n in (100_000, 1_000_000)],
+    "rows": [(kind, n, 7, ("script",), "warm") for kind, n in ROWS],
+    "families": [(family, 200, 5, ("bambi",), "warm") for family in FAMILIES],
+    "large-families": [(family, 100_000, 5, ("script",), "warm") for family in FAMILIES],
+    "large": [("normal", n, 20, (*SAMPLERS, "expert"), "warm") for n in (100_000, 1_000_000)],
 }
 
 
@@ -57,14 +62,14 @@ def make(kind, n, p):
     rng = np.random.default_rng(0)
     if "-" in kind:
         table = np.loadtxt(POSTERIORDB / f"{kind}.csv", delimiter=",", skiprows=1)
-        return {"kind": "linear", "y": table[:, 0], "X": table[:, 1:]}
+        return {"kind": "normal", "y": table[:, 0], "X": table[:, 1:]}
     X, noise, trials = rng.normal(size=(n, p)), rng.normal(size=n), rng.integers(10, 100, n)
     eta = 0.3 + X @ rng.normal(size=p) / max(p, 1) ** 0.5
     data = {
         "coin": lambda: {"y": rng.binomial(1, 0.7, n)},
         "mean": lambda: {"y": 5 + noise},
         "dice": lambda: {"y": rng.integers(0, 6, n)},
-        "gamma": lambda: {"y": rng.gamma(3, 2, n)},
+        "gamma alone": lambda: {"y": rng.gamma(3, 2, n)},
         "mixture": lambda: {"y": noise + 4 * (rng.random(n) < 0.3)},
         "pooled coins": lambda: {"y": rng.binomial(trials, rng.beta(2, 6, n)), "extra": trials},
         "pooled means": lambda: {"y": 3 + noise * np.hypot(1, trials / 50), "extra": trials / 50},
@@ -72,14 +77,41 @@ def make(kind, n, p):
             "y": np.array([28.0, 8, -3, 7, -1, 1, 18, 12]),
             "extra": np.array([15.0, 10, 16, 11, 9, 11, 10, 18]),
         },
-        "linear": lambda: {"X": X, "y": eta + noise},
-        "logistic": lambda: {"X": X, "y": rng.binomial(1, 1 / (1 + np.exp(-eta)))},
-        "poisson": lambda: {"X": X, "y": rng.poisson(np.exp(eta))},
+        "crossed": lambda: crossed(rng, X, eta + noise),
     }
-    return {"kind": kind} | data[kind]()
+    bare = kind.removeprefix("own ")
+    return {"kind": kind} | (data[bare]() if bare in data else {"X": X, "y": drawn(bare, eta, rng)})
 
 
-def once(python, tool, path, how, limit):
+def crossed(rng, X, y):
+    levels = 200, 40
+    at = rng.integers(levels, size=(len(y), 2))
+    effects = (sd * rng.normal(size=k)[i] for sd, k, i in zip((1, 0.5), levels, at.T, strict=True))
+    return {"X": X, "y": y + sum(effects), "extra": at}
+
+
+def drawn(family, eta, rng):
+    mean, kept, noise = np.exp(eta), rng.random(len(eta)) < 0.7, rng.normal(size=len(eta))
+    shares = rng.beta(20 * mean / (1 + mean), 20 / (1 + mean))
+    return {
+        "normal": eta + noise,
+        "student_t": eta + rng.standard_t(4, len(eta)),
+        "binomial": 1 * (rng.logistic(eta) > 0),
+        "probit": 1 * (eta + noise > 0),
+        "poisson": (counts := rng.poisson(mean)),
+        "negative_binomial": (wide := rng.negative_binomial(2, 2 / (2 + mean))),
+        "zero_inflated_poisson": kept * counts,
+        "zero_inflated_negative_binomial": kept * wide,
+        "gamma": rng.gamma(3, mean / 3),
+        "lognormal": np.exp(eta + noise / 2),
+        "hurdle_lognormal": kept * np.exp(eta + noise / 2),
+        "weibull": mean * rng.weibull(1.5, len(eta)),
+        "beta": shares.clip(1e-12, 1 - 1e-12),
+        "ordinal": np.digitize(rng.logistic(eta), [-1.2, -0.2, 0.8, 1.8]),
+    }[family]
+
+
+def once(python, tool, path, how, limit=None):
     """The result of one run with its seconds, or why there is none."""
     with tempfile.TemporaryDirectory() as empty:
         env = os.environ | ({"PYTENSOR_FLAGS": f"base_compiledir={empty}"} if how == "cold" else {})
@@ -88,7 +120,7 @@ def once(python, tool, path, how, limit):
         try:
             done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=limit)
         except subprocess.TimeoutExpired:
-            return f"stopped at {limit} s"
+            return f"stopped at {limit:.0f} s"
         seconds = time.perf_counter() - begun
     if done.returncode:
         return (
@@ -122,7 +154,7 @@ def main():
     parser.add_argument("sections", nargs="*", choices=[*SECTIONS, []])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
-        "--limit", type=int, default=600, help="seconds after which a run is stopped"
+        "--limit", type=float, default=20, help="a peer is stopped at so many times our time"
     )
     parser.add_argument("--python", action="append", default=[], metavar="TOOL=INTERPRETER")
     options = parser.parse_args()
@@ -146,18 +178,18 @@ def main():
                 if "-" in kind and not POSTERIORDB.exists():
                     continue
                 tools = [tool for tool in ("bayescoin", *peers) if tool not in absent]
-                if (
-                    how == "warm"
-                ):  # large data take too long to run twice; a slice fills most of the cache
-                    np.savez(path, **make(kind, min(n, 20_000) if section == "large" else n, p))
+                if how == "warm":  # large data take too long to run twice; a slice fills the cache
+                    np.savez(path, **make(kind, min(n, WARMING), p))
                     for tool in tools:
-                        once(pythons[tool], tool, path, how, options.limit)
+                        once(pythons[tool], tool, path, how)
                 np.savez(path, **make(kind, n, p))
                 results = {tool: [] for tool in tools}
                 for _ in range(options.repeats):
                     for tool, runs in results.items():
                         if not runs or (isinstance(runs[0], dict) and runs[0]["seconds"] < 20):
-                            runs.append(once(pythons[tool], tool, path, how, options.limit))
+                            ours = how != "refit" and results["bayescoin"]
+                            limit = options.limit * ours[0]["seconds"] if ours else None
+                            runs.append(once(pythons[tool], tool, path, how, limit))
                 title = kind.split("-")[0] + (f" {n:,}" if n else "") + (f" × {p}" if p else "")
                 print("\n".join(rows(title, results)), flush=True)
 

@@ -47,7 +47,7 @@ def coins():
 
 def regressions(draws):
     data = table(200_000).assign(id=np.arange(200_000) // 200)
-    our_model("linear", FORMULA).fit_groups(data, "id", draws=int(draws), seed=0)
+    our_model("normal", FORMULA).fit_groups(data, "id", draws=int(draws), seed=0)
 
 
 def statsmodels():
@@ -94,7 +94,7 @@ def questions(kind, rows):
 
     data = table(int(rows), 6)
     data["g"] = np.random.default_rng(1).choice(list("abcd"), len(data))
-    data["y"] = data.y if kind == "linear" else 1 * (data.y + 4 * table(len(data), seed=1).x0 > 0)
+    data["y"] = data.y if kind == "normal" else 1 * (data.y + 4 * table(len(data), seed=1).x0 > 0)
     formula = "y ~ x0 + x1 + x2 + x3 + x4 + x5 + g"
     fit = our_model(kind, formula).fit(data, seed=0)
     work = {
@@ -104,14 +104,14 @@ def questions(kind, rows):
         "contrast of a number": lambda: fit.contrast("x0"),
         "test of a factor": lambda: fit.test("g"),
     }
-    if kind == "logistic":
+    if kind == "binomial":
         theirs = smf.logit(formula, data).fit(disp=0)
         work["get_margeff"] = lambda: theirs.get_margeff(dummy=True)
     return {name: seconds(verb) for name, verb in work.items()}
 
 
 def refits():
-    fit, sizes = our_model("linear", FORMULA).fit(table(500), seed=0), []
+    fit, sizes = our_model("normal", FORMULA).fit(table(500), seed=0), []
     for seed in range(1100):
         fit.refit(table(500, seed=seed))
         sizes.append(peak_megabytes())
@@ -155,9 +155,9 @@ def main(folder):
             folder / "rows.parquet",
             folder,
         )
-    for kind, rows in (("coin", 100), ("mean", 500), ("linear", 100_000)):
+    for kind, rows in (("coin", 100), ("mean", 500), ("normal", 100_000)):
         report(f"verbs, {kind} {rows:,}", __file__, "verbs", kind, rows, folder, repeats=2)
-    for kind, rows in (("linear", 200), ("logistic", 200), ("linear", 10**5), ("logistic", 10**5)):
+    for kind, rows in (("normal", 200), ("binomial", 200), ("normal", 10**5), ("binomial", 10**5)):
         report(f"questions, {kind} {rows:,}", __file__, "questions", kind, rows, folder, repeats=1)
     report("refits", __file__, "refits", folder, repeats=1)
 

@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.special import softmax
 
 from bayescoin.analysis.evidence import evidence
+from bayescoin.analysis.loo import Loo, loo
 from bayescoin.analysis.result import Result
-from bayescoin.analysis.trees import with_groups
-from bayescoin.errors import InputError, hushed, listed
+from bayescoin.errors import InputError, hushed
 
 EVIDENCE = ["log_evidence", "evidence_se", "bayes_factor", "probability"]
-LOO = {"elpd": "elpd_loo", "se": "elpd_se", "elpd_diff": "elpd_diff", "dse": "diff_se"}
+LOO = ["elpd_loo", "elpd_se", "elpd_diff", "diff_se"]
 CLEAR_FACTOR = 3.0  # below it, Jeffreys calls a Bayes factor not worth more than a bare mention
 CLEAR_ELPD = 4.0  # a smaller difference has no reliable standard error (Sivula and others, 2020)
 CLEAR_AIC = 4.0  # within it, a model keeps real support (Burnham and Anderson, 2002)
@@ -80,44 +79,20 @@ def _require_same_data(trees: Mapping[str, Any], order: Mapping[str, list[str]])
             )
 
 
-def _loo(fit: Result, tree: Any, names: list[str]) -> Any:
-    """Over the rows of all the observed variables."""
-    import arviz
-
-    roles = fit.problem.roles
-    if potentials := listed([x.name for x in roles.data_terms] + roles.unmarked):
-        raise InputError(
-            f"LOO is not given: the Potential {potentials} holds part of the likelihood, and"
-            " nothing says which rows its terms belong to. Declare those data as observed."
-        )
-    logs = with_groups(fit, tree, ["log_likelihood"])["log_likelihood"]
-    parts = [logs[name].values.reshape(*logs[name].shape[:2], -1) for name in names]
-    terms = xr.DataArray(
-        parts[0] if len(parts) == 1 else np.dstack(parts), dims=("chain", "draw", "row")
-    )
-    if terms.sizes["row"] == 1:
-        raise InputError("LOO needs several rows that are independent given the parameters.")
-    tree = xr.DataTree.from_dict(
-        {"posterior": tree["posterior"].dataset, "log_likelihood": terms.to_dataset(name="y")}
-    )
-    options = {}
-    # Where no row taught anything, there are no weights to smooth.
-    if not terms.std(("chain", "draw")).max() > 1e-12:
-        even = 0 * terms - np.log(terms.sizes["chain"] * terms.sizes["draw"])
-        options = {"log_weights": even, "pareto_k": 0 * terms.sum(("chain", "draw"))}
-    try:
-        return arviz.loo(tree, pointwise=True, **options)
-    except ValueError as error:
-        raise InputError(f"ArviZ could not estimate LOO: {error}") from None
+def _against_the_best(loos: Mapping[str, Loo]) -> pd.DataFrame:
+    """The LOO columns, as ArviZ's `compare` gives them."""
+    rows = pd.DataFrame({name: x.elpd for name, x in loos.items()})
+    totals = rows.sum(skipna=False)
+    gains, root = rows.sub(rows[totals.fillna(-np.inf).idxmax()], axis=0), len(rows) ** 0.5
+    columns = totals, root * rows.std(), gains.sum(skipna=False), root * gains.std(ddof=0)
+    return pd.concat(columns, axis=1, keys=LOO)
 
 
 @np.errstate(all="ignore")
 @hushed()  # ArviZ's doubts go into the table's note
 def table(fits: Mapping[str, Result], trees: Mapping[str, Any]) -> pd.DataFrame:
-    import arviz
-
     _require_same_data(trees, order := _in_one_order(trees))
-    out = pd.DataFrame(np.nan, pd.Index(list(fits), name="model"), [*EVIDENCE, *LOO.values()])
+    out = pd.DataFrame(np.nan, pd.Index(list(fits), name="model"), [*EVIDENCE, *LOO])
     notes, loos, doubtful = {name: list[str]() for name in fits}, {}, False
     for name, fit in fits.items():
         try:
@@ -125,18 +100,18 @@ def table(fits: Mapping[str, Result], trees: Mapping[str, Any]) -> pd.DataFrame:
         except InputError as error:
             notes[name].append(str(error))
         try:
-            loos[name] = loo = _loo(fit, trees[name], order[name])
-            if bad := int((loo.pareto_k > loo.good_k).sum()):
-                doubtful, limit = True, f"Pareto-k above {loo.good_k:.2f}"
+            loos[name] = _, bad, good_k = loo(fit, trees[name]["posterior"], order[name])
+            if bad:
+                doubtful, limit = True, f"Pareto-k above {good_k:.2f}"
                 notes[name].append(f"LOO is unreliable at {bad:,} rows ({limit}).")
         except InputError as error:
             notes[name].append(str(error))
-    if len({x.n_data_points for x in loos.values()}) > 1:
+    if len({len(x.elpd) for x in loos.values()}) > 1:
         for name, x in loos.items():
-            rows = f"it has {x.n_data_points:,} independent rows, and another model does not"
+            rows = f"it has {len(x.elpd):,} independent rows, and another model does not"
             notes[name].append(f"LOO cannot be compared: {rows}.")
     elif loos:
-        out.update(arviz.compare(loos, method="pseudo-bma", round_to="none").rename(columns=LOO))
+        out.update(_against_the_best(loos))
     if complete := out["log_evidence"].notna().all():
         out["probability"] = softmax(out["log_evidence"].to_numpy())
     out["bayes_factor"] = np.exp(out["log_evidence"] - out["log_evidence"].max())

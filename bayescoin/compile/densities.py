@@ -12,16 +12,17 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import WeibullBetaRV
+from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.moments import means
-from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Constant, Variable, equal_computations
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NegBinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
 STIRLING = 20.0  # from here on, four terms of his series leave an error of 1e-15
+NO_MEAN = NotImplementedError, pm.exceptions.UndefinedMomentException  # what `mean` may raise
 StudentTRV = pm.StudentT.rv_type
 
 
@@ -116,7 +117,7 @@ def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
     (weights, counts), zero = found, pt.eq(value, 0)
     spare, share, own = weights[..., 0], weights[..., 1], _any_logp(counts, value)
     terms = pt.log(pt.switch(zero, spare + share * pt.exp(own), share)) + pt.switch(zero, 0, own)
-    return CheckParameterValue("0 <= psi <= 1")(terms, pt.all(weights >= 0))
+    return check_parameters(terms, spare >= 0, share >= 0, msg="0 <= psi <= 1")
 
 
 @_logp.register(CensoredRV)

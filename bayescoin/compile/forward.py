@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,20 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import InterpolatedRV
 from pymc.distributions.distribution import PartialObservedRV, support_point
-from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.abstract import _logprob
 from pymc.logprob.basic import conditional_logp
 from pymc.pytensorf import replace_rng_nodes
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 
 from bayescoin.compile import densities, graphs
+from bayescoin.compile.simulating import drawn
 from bayescoin.errors import InputError, first_line, hushed, listed
 
 Draws = Mapping[str, np.ndarray]  # a variable's name -> its values, draws first
@@ -33,6 +36,17 @@ def _mode(outputs: Sequence[Variable]) -> Any:
     """A loop, such as a truncated distribution's, keeps every step unless it is compiled."""
     loops = any(isinstance(x.owner_op, Scan) for x in ancestors(outputs))
     return "NUMBA" if loops else graphs.ON_NUMPY
+
+
+@node_rewriter([Blockwise])
+def _one_product(fgraph: Any, node: Apply) -> list[Variable] | None:
+    """X @ beta for all the draws at once, where NumPy would go through X for each."""
+    if not isinstance(node.op.core_op, Dot) or node.outputs[0].ndim != 3:
+        return None
+    X, betas = node.inputs
+    if X.broadcastable[0] and betas.broadcastable[2]:
+        return [(betas[:, :, 0] @ X[0].T)[:, :, None]]
+    return None
 
 
 def _count(draws: Draws) -> int:
@@ -56,7 +70,7 @@ class _Given:
     """
 
     def __init__(self, model: Any, draws: Draws, data: bool = True) -> None:
-        self.draws, self.count, self.values = draws, _count(draws), model.rvs_to_values
+        self.draws, self.values = draws, model.rvs_to_values
         self.inputs = {model[name]: graphs.wide_type(model[name])(name) for name in draws}
         seen = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} if data else {}
         self.known = self.inputs | seen
@@ -77,7 +91,7 @@ class _Given:
             used = self._used(outputs)
             batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in used}
             try:
-                batched = vectorize_graph(outputs, batches)
+                batched = graphs.rewritten(vectorize_graph(outputs, batches), (), _one_product)
             except (TypeError, NotImplementedError):  # as a sparse matrix cannot be
                 return partial(_in_turn, graphs.interpreted(used, outputs, rewrites), used)
             function = graphs.interpreted(list(batches.values()), batched, rewrites)
@@ -111,28 +125,42 @@ class _Given:
         values = self.run(lambda: [make(x, self.graph(x)) for x in variables], rewrites)
         return {x.name: value for x, value in zip(variables, values, strict=True)}
 
-    def drawn(self, rv: Variable, rng: np.random.Generator) -> np.ndarray:
+    def drawing(self, rv: Variable, rng: np.random.Generator, way: Callable = drawn) -> Batched:
         """Values of a variable that NumPy draws, a set for each draw of the others."""
         op, node = rv.owner.op, self.graph(rv).owner
         size = op.size_param(node)
         size = size if isinstance(size.type, pt.TensorType) else self.values[rv].shape
-        shape, *arguments = self.run(lambda: [size, *op.dist_params(node)])
-        return _drawn(op, rng, arguments, (self.count, *shape[0].tolist()))
+        function = self.function(lambda: [size, *op.dist_params(node)])
 
-    def one_by_one(self, observed: Sequence[Variable], seed: Any) -> list[np.ndarray]:
+        def run(draws: Draws) -> list[np.ndarray]:
+            shape, *arguments = function(draws)
+            return [way(op, rng, arguments, (_count(draws), *shape[0].tolist()))]
+
+        return run
+
+    def one_by_one(self, observed: Sequence[Variable], seed: Any) -> Batched:
         """For compound distributions, whose inner randomness a batch of draws would share."""
         with graphs.building():
             outputs = graphs.inlined(replace_rng_nodes(graphs.rebuild(observed, self.inputs)))
             used = self._used(outputs)
             function = pm.compile(used, outputs, random_seed=int(seed), mode=_mode(outputs))
-        with hushed(), np.errstate(all="ignore"):
-            return _in_turn(function, used, self.draws)
+        return partial(_in_turn, function, used)
+
+
+def log_density(model: Any, like: Draws, variables: Sequence[Variable]) -> Batched:
+    """Of some of the model's variables and Potentials, term by term, for draws such as `like`."""
+    cut = _Given(model, like)
+
+    def terms() -> list[Variable]:
+        return [cut.logp(x, cut.graph(x)) if x in cut.known else cut.graph(x) for x in variables]
+
+    return cut.function(terms, _STABLE)
 
 
 def log_densities(model: Any, draws: Draws, variables: Sequence[Variable]) -> dict[str, np.ndarray]:
-    """Of some of the model's variables and Potentials, term by term."""
-    cut = _Given(model, draws)
-    return cut.each(variables, lambda x, new: cut.logp(x, new) if x in cut.known else new, _STABLE)
+    """The same at these draws."""
+    values = log_density(model, draws, variables)(draws)
+    return {x.name: value for x, value in zip(variables, values, strict=True)}
 
 
 def expectation(model: Any, like: Draws) -> Batched:
@@ -141,39 +169,41 @@ def expectation(model: Any, like: Draws) -> Batched:
     return cut.function(lambda: [densities.mean(cut.graph(rv)) for rv in model.observed_RVs])
 
 
-def expected(model: Any, draws: Draws) -> dict[str, np.ndarray] | None:
-    """The same at these draws, where PyMC knows it."""
-    try:
-        means = expectation(model, draws)(draws)
-    except (NotImplementedError, UndefinedMomentException):
-        return None
-    return {rv.name: x for rv, x in zip(model.observed_RVs, means, strict=True)}
-
-
 def _is_plain(rv: Variable) -> bool:
     """Whether NumPy draws it, with one number for each row."""
     op = rv.owner.op
     return isinstance(op, RandomVariable) and not (op.ndim_supp or "Custom" in type(op).__name__)
 
 
-def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
-    """New values of each observed variable, a set for each draw."""
+def simulator(model: Any, like: Draws, seed: Any, way: Callable = drawn) -> Batched:
+    """New values of each observed variable, a set for each of some draws such as `like`."""
     observed, rng = model.observed_RVs, np.random.default_rng(seed)
-    cut = _Given(model, draws, data=False)
+    cut = _Given(model, like, data=False)
     above = ancestors([x for rv in observed for x in rv.owner.inputs], blockers=cut.inputs)
     chained = any(isinstance(x.owner_op, RNGConsumerOp) and x not in cut.inputs for x in above)
     plain = not chained and all(map(_is_plain, observed))
+    each = cache(lambda: [cut.drawing(rv, rng, way) for rv in observed])
+    in_turn = cache(lambda: cut.one_by_one(observed, rng.integers(2**31)))
 
-    names = [rv.name for rv in observed]
-    if plain:
-        with suppress(NotImplementedError):  # some take no batch of arguments
-            return dict(zip(names, (cut.drawn(rv, rng) for rv in observed), strict=True))
-    try:
-        return dict(zip(names, cut.one_by_one(observed, rng.integers(2**31)), strict=True))
-    except (
-        Exception
-    ) as error:  # a flat density, a CustomDist with no random=, a hopeless truncation
-        raise InputError(f"PyMC cannot simulate {listed(names)}: {first_line(error)}") from None
+    def run(draws: Draws) -> list[np.ndarray]:
+        if plain:
+            with suppress(NotImplementedError):  # some take no batch of arguments
+                return [x for function in each() for x in function(draws)]
+        try:
+            with hushed(), np.errstate(all="ignore"):
+                return in_turn()(draws)
+        # A flat density, a CustomDist with no random=, a hopeless truncation.
+        except Exception as error:
+            names = listed(rv.name for rv in observed)
+            raise InputError(f"PyMC cannot simulate {names}: {first_line(error)}") from None
+
+    return run
+
+
+def simulated(model: Any, draws: Draws, seed: Any) -> dict[str, np.ndarray]:
+    """The same at these draws."""
+    values = simulator(model, draws, seed)(draws)
+    return {rv.name: x for rv, x in zip(model.observed_RVs, values, strict=True)}
 
 
 def completed(model: Any, draws: Draws, names: Sequence[str], seed: Any) -> list[np.ndarray]:
@@ -184,21 +214,9 @@ def completed(model: Any, draws: Draws, names: Sequence[str], seed: Any) -> list
         if seed is None:
             found |= cut.each([rv], lambda _, given: densities.mean(given))
         else:
-            found[rv.name] = cut.drawn(rv, rng)
+            (found[rv.name],) = cut.drawing(rv, rng)(found)
     cut = _Given(model, found, data=False)
     return cut.run(lambda: graphs.rebuild([model[x] for x in names], cut.known))
-
-
-def _drawn(op: Any, rng: np.random.Generator, arguments: list, size: tuple) -> np.ndarray:
-    """Random values. A row for which NumPy refuses, as it does a Poisson rate of 1e20, is NaN."""
-    try:
-        return np.asarray(op.rng_fn(rng, *arguments, size))
-    except ValueError:
-        if len(size) != 2 or size[1] == 1 or any(op.ndims_params):
-            return np.full(size, np.nan)
-    whole, half = [np.broadcast_to(x, size) for x in arguments], size[1] // 2
-    parts = ([x[:, side] for x in whole] for side in (slice(half), slice(half, None)))
-    return np.hstack([_drawn(op, rng, part, part[0].shape) for part in parts])
 
 
 def by_row(model: Any, point: Draws, rows: int) -> np.ndarray:

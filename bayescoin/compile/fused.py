@@ -40,7 +40,7 @@ def on_table(plans: list[Plan], places: Mapping[Variable, int], parameters: Grap
             if x in parameters:
                 return Array(point.after(at), size, gradient.after(at) if moving else None)
             values = Memory.at(builder, at.first(), kind_of(x.dtype))
-            return Array(values, size, rows=shape and shape[0])
+            return Array(values, size, height=shape and shape[0])
 
         total = Lanes.constant(builder, 0.0)
         for plan in plans:

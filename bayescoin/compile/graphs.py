@@ -17,6 +17,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable, clone
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.raise_op import Assert
@@ -104,10 +105,14 @@ def softplus(x: np.ndarray) -> np.ndarray:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-# PyTensor would run these two an element at a time.
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
+
+
+# PyTensor would run these an element at a time.
 _ON_NUMPY = {
     op: Elemwise(op.scalar_op, nfunc_spec=(f"{__name__}.{name}", op.scalar_op.nin, 1))
-    for name, op in (("second", pt.second), ("softplus", pt.softplus))
+    for name, op in (("second", pt.second), ("softplus", pt.softplus), ("sigmoid", pt.sigmoid))
 }
 
 
@@ -182,9 +187,9 @@ def stabilised(output: Variable) -> Variable:
     return rewrite_pregrad(*_copied([output]))
 
 
-def rewritten(outputs: Graph, stages: Sequence[str]) -> list[Variable]:
-    """A copy, of the same inputs, after those stages of PyTensor's rewrites."""
-    return rewrite_graph(_copied(outputs), include=stages)
+def rewritten(outputs: Graph, stages: Sequence[str], *rules: Any) -> list[Variable]:
+    """A copy, of the same inputs, after those stages of PyTensor's rewrites and these rules."""
+    return rewrite_graph(_copied(outputs), stages, in2out(*rules) if rules else None)
 
 
 def varying(outputs: Graph, inputs: Graph) -> set[Variable]:

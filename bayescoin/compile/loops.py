@@ -15,8 +15,7 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out, node_rewriter
-from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.rewriting.basic import PatternNodeRewriter, node_rewriter
 from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -194,13 +193,12 @@ def _rows_read(x: Variable) -> set[Variable]:
 def _check_each_row(fgraph: object, node: pytensor.graph.Apply) -> list[Variable] | None:
     """PyMC checks all rows' arguments at once, which would take a second pass over them."""
     logp, *checks = node.inputs
-    each = [unwrapped(x) for check in checks for x in _conditions(check)]
     if not (node.op.can_be_replaced_by_ninf and logp.ndim <= 1 and is_float(logp)):
         return None
-    if all(x.ndim <= logp.ndim and _rows_read(x) <= _rows_read(logp) for x in each):
-        valid = functools.reduce(pt.and_, [x.astype(bool) for x in each])
-        return [pt.switch(valid, logp, -np.inf)]
-    return None
+    rows = _rows_read(logp)
+    each = (x.squeeze().astype(bool) for check in checks for x in _conditions(check))
+    valid = (x if not x.ndim or (x.ndim == 1 and _rows_read(x) & rows) else x.all() for x in each)
+    return [pt.switch(functools.reduce(pt.and_, valid), logp, -np.inf)]
 
 
 def prepared(rows: Variable) -> Variable:
@@ -210,8 +208,7 @@ def prepared(rows: Variable) -> Variable:
         (pt.switch, "case", (pt.neg, (pt.softplus, "a")), (pt.neg, (pt.softplus, "b"))),
         (pt.neg, (pt.softplus, (pt.switch, "case", "a", "b"))),
     )
-    rewrite = in2out(one_softplus, _check_each_row)
-    return rewrite_graph(graphs.stabilised(rows), include=(), custom_rewrite=rewrite)
+    return graphs.rewritten([graphs.stabilised(rows)], (), one_softplus, _check_each_row)[0]
 
 
 def summands(term: Variable) -> list[Variable]:

@@ -81,7 +81,7 @@ class Array(NamedTuple):
     values: Memory
     size: Lanes
     slopes: Any = None  # the Memory to which the gradient is added, if that is wanted
-    rows: Any = None  # of a matrix
+    height: Any = None  # of a matrix
 
     def part(self, start: Lanes, size: Lanes) -> "Array":
         return Array(self.values.after(start), size, self.slopes and self.slopes.after(start))

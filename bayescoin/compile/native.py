@@ -7,6 +7,7 @@ Numba compiles pointer arithmetic several times faster than array code.
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -156,7 +157,7 @@ def shared(name: str) -> Any:
     return cache.compiled(lambda: function, signature, SOURCE + name)
 
 
-def for_nutpie(density: Any, coordinates: Any, key: str) -> tuple[Any, Any]:
+def for_nutpie(density: Callable, coordinates: Callable, key: str) -> tuple[Any, Any]:
     """The density with its gradient at the sampler's z, and u there."""
     count, key = types.int64, SOURCE + key
     return (

@@ -49,12 +49,17 @@ def log_likelihood(
         terms = _terms(graphs.rebuild([mean], {})[0], parameters)
     except (NotLinear, RecursionError):
         return None
-    y, slopes = y.astype("float64"), [x for x in terms if x.columns is not None]
-    intercept = sum((x.coefficients for x in terms if x.columns is None), pt.zeros(1))
-    X = pt.concatenate([pt.ones_like(y)[:, None], *(x.columns for x in slopes)], axis=1)
-    X, y, weights = _triangular(X, y)
-    beta = pt.concatenate([intercept, *(x.coefficients for x in slopes)])
-    return weights * pm.logp(pm.Normal.dist(X @ beta, sd.squeeze()), y)
+    # Single columns come first and stay vectors, whose sizes are checked as all data's are.
+    single = [x for x in terms if x.columns is not None and x.columns.broadcastable[1]]
+    others = [x for x in terms if x.columns is not None and not x.columns.broadcastable[1]]
+    y = y.astype("float64")
+    columns = pt.ones_like(y)[:, None], *(x.columns for x in single + others)
+    X, y, weights = _triangular(pt.concatenate(columns, axis=1), y)
+    mean = X[:, 0] * sum(x.coefficients for x in terms if x.columns is None)
+    mean = sum((X[:, k] * x.coefficients for k, x in enumerate(single, 1)), mean)
+    if others:
+        mean += X[:, 1 + len(single) :] @ pt.concatenate([x.coefficients for x in others])
+    return weights * pm.logp(pm.Normal.dist(mean, sd.squeeze()), y)
 
 
 def _terms(mean: Variable, parameters: graphs.Graph) -> list[Term]:

@@ -8,7 +8,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
-from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -44,7 +43,7 @@ class Tails:
             below, at, above = _chances(base, y, limits)
         if self.discrete:
             zero = pt.exp(pm.logp(base, pt.zeros_like(y), warn_rvs=False))
-        with suppress(NotImplementedError, UndefinedMomentException):
+        with suppress(*densities.NO_MEAN):
             mean = densities.mean(base)
         shapes = [x for x in ancestors([base]) if isinstance(x.owner_op, Shape | Shape_i)]
         leaves = (x for x in ancestors(base.owner.inputs, shapes) if not x.owner)

@@ -95,8 +95,8 @@ class Writer:
                 lengths.append(self._array(read.array if read.places is None else read.places).size)
             else:
                 matrix = self.arrays[read.matrix]
-                lengths.append(matrix.rows)
-                self._require(matrix.size.equals(matrix.rows * self._array(read.array).size))
+                lengths.append(matrix.height)
+                self._require(matrix.size.equals(matrix.height * self._array(read.array).size))
         for other in lengths[1:]:
             self._require(other.equals(lengths[0]))
         return lengths[0] if lengths else self.number(1)
@@ -162,7 +162,7 @@ class Writer:
         """One item, to be taken in a `for`: a column's number and these rows of it."""
         matrix = self.arrays[read.matrix]
         with self._counting(self._array(read.array).size) as column:
-            yield column, matrix.values.after(column * matrix.rows + row).load(width)
+            yield column, matrix.values.after(column * matrix.height + row).load(width)
 
     def _load(self, read: Read, row: Lanes, width: int) -> Lanes:
         values = self._array(read.array).values

@@ -31,6 +31,8 @@ def ascend(density: Density, u: np.ndarray, free: np.ndarray, frame: np.ndarray 
             return _on_creases(peak, free)
         same = (marks == peak.corners).all()
         still = np.allclose(u[marks > 0], peak.u[marks > 0], tol.MARGIN * tol.LAST_DIGIT, 0.0)
+        # Rounding in the slope may send each sweep to the other end of a level top.
+        still |= marks.any() and density.value(u) <= peak.value + tol.ROUNDING * abs(peak.value)
         if same and still and not peak.failure and (attempt or marks.any()):
             return peak
         before, peak = peak, replace(climb(density, u, free[marks[free] == 0]), corners=marks)

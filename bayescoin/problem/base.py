@@ -1,7 +1,7 @@
 """A model together with its checked data: what every analysis is given."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import batched
@@ -28,7 +28,7 @@ from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import Posterior, draw
 from bayescoin.sample.steppers import step
 
-Predicting = tuple[Any, np.ndarray, Iterator[tuple[Any, slice]]]
+Predicting = tuple[Any, np.ndarray, Callable[[int], Iterator[tuple[Any, slice]]]]
 
 LATENT_BATCH = 500  # draws whose latents' distributions are held at once
 SIMULATED_BATCH = 2_000_000  # simulated values that are held at once
@@ -82,9 +82,9 @@ class Problem(Labels):
         """The first rows alone, under these priors."""
 
     @abstractmethod
-    def at(self, new: Any, chunk: int, probe: Arrays) -> Predicting:
+    def at(self, new: Any, probe: Arrays) -> Predicting:
         """For prediction: the index of the new rows, the place of each (-1 if it is incomplete)
-        among the distinct ones, and PyMC models of about `chunk` of those, each with their slice.
+        among the distinct ones, and PyMC models of about so many of those, each with their slice.
         `probe` holds a few draws, at which a model can be tried.
         """
 

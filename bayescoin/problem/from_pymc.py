@@ -206,7 +206,7 @@ class FromPyMC(Problem):
             return FromPyMC(self.model, tuple(map(head, data)))
         return FromPyMC(self.model, count if self.model.ready else data[:count])
 
-    def at(self, new: Any, chunk: int, probe: Arrays) -> Predicting:
+    def at(self, new: Any, probe: Arrays) -> Predicting:
         fitted = self.pymc()
         response = new_rows.Response(fitted)
         y = np.atleast_1d(self.responses[response.observed.name])
@@ -215,7 +215,7 @@ class FromPyMC(Problem):
         data = self.held if self.model.ready else _complete(self.data, rows)
         if new is None:
             index = self._index(data, response.name, rows, y)
-            return index, np.arange(rows), iter([(response, slice(None))])
+            return index, np.arange(rows), lambda chunk: iter([(response, slice(None))])
 
         def build(columns: Arrays) -> new_rows.Response:
             size, table = len(next(iter(columns.values()))), kinds.with_columns(data, columns)
@@ -224,7 +224,7 @@ class FromPyMC(Problem):
             return new_rows.Response(plain.without_dims(self.model.build(table)), size)
 
         per_row = [x.name for x in self.blocks if rows in x.shape]
-        return new_rows.Trials(response, rows, data, build, probe, per_row).on(new, chunk)
+        return new_rows.Trials(response, rows, data, build, probe, per_row).on(new)
 
     def _index(self, data: Any, name: str, rows: int, y: np.ndarray) -> pd.Index:
         """The fitted rows' labels: the data's own, or else the response's coordinates."""

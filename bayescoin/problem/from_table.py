@@ -250,21 +250,25 @@ class FromTable(Problem):
         rows = rows_of(self.model, table, self.encoding)
         return replace(self, table=table, rows=rows, used=count, dropped=0, held=self.parameters)
 
-    def at(self, new: Any, chunk: int, probe: Arrays) -> Predicting:
+    def at(self, new: Any, probe: Arrays) -> Predicting:
         table = self._predictors(new)
         whole, place = ~tables.missing(table), np.full(len(table), -1)
         rows = table[whole]
         # Rows that repeat, as a coin's all do, are predicted once.
-        columns = [x for _, x in rows.items()] or np.zeros(len(rows))
-        place[whole] = rows.groupby(columns, sort=False, observed=True).ngroup()
-        rows = rows.iloc[np.unique(place[whole], return_index=True)[1]]
+        columns, place[whole] = [x for _, x in rows.items()], np.arange(len(rows))
+        if not any(x.is_unique for x in columns):
+            same = rows.groupby(columns or np.zeros(len(rows)), sort=False, observed=True)
+            place[whole] = same.ngroup()
+            rows = rows.iloc[np.unique(place[whole], return_index=True)[1]]
 
         def on(part: pd.DataFrame) -> tuple[Any, slice]:
             y = np.zeros(len(part), dtype=self.rows["y"].dtype)
             return self.on(self.model.inputs(part, self.encoding) | {"y": y}), slice(None)
 
-        parts = (rows.iloc[at : at + chunk] for at in range(0, len(rows), chunk))
-        return table.index, place, map(on, parts)
+        def models(chunk: int) -> Iterator[tuple[Any, slice]]:
+            return (on(rows.iloc[at : at + chunk]) for at in range(0, len(rows), chunk))
+
+        return table.index, place, models
 
     def with_new_group(self, variables: Arrays, seed: Any) -> Arrays:
         if not (one := {dim: [0] for dim in self.model.reader.coords(self.encoding)}):

@@ -4,7 +4,7 @@ The model is a black box: it may need a response that new rows lack, and it may 
 number its columns by the rows that it is given. Trial runs show both, so neither misleads.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -141,19 +141,19 @@ class Trials:
         constant = len(pd.unique(column.ravel())) == 1
         return constant or not self._unchanged({name: np.roll(column, 1, axis=0)})
 
-    def on(self, new: Any, chunk: int) -> Predicting:
-        """Models that hold the complete new rows, `chunk` at a time."""
+    def on(self, new: Any) -> Predicting:
+        """Models that hold the complete new rows."""
         given = self._columns(new := kinds.named(new))
         count = len(next(iter(given.values())))
         gaps = {name: pd.isna(x).any(axis=tuple(range(1, x.ndim))) for name, x in given.items()}
         unread = [name for name, gap in gaps.items() if gap.any() and not self._is_read(name)]
         whole = ~np.any([np.zeros(count), *(x for k, x in gaps.items() if k not in unread)], axis=0)
         kept = np.flatnonzero(whole)
-        parts = (kept[at : at + chunk] for at in range(0, len(kept), chunk))
-        models = (
-            self._model({k: x[at] for k, x in given.items() if k not in unread}, len(at))
-            for at in parts
-        )
+
+        def models(chunk: int) -> Iterator[tuple[Response, slice]]:
+            for at in (kept[k : k + chunk] for k in range(0, len(kept), chunk)):
+                yield self._model({k: x[at] for k, x in given.items() if k not in unread}, len(at))
+
         index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(count)
         return index, np.where(whole, whole.cumsum() - 1, -1), models
 

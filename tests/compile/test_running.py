@@ -66,7 +66,7 @@ def test_a_healthy_fit_is_silent_and_a_bar_can_be_asked_for(capfd):
 
 
 def test_an_interrupt_raises():
-    model, data = bc.LogisticRegression("hit ~ x + z"), regression_data(3000)
+    model, data = bc.LogisticRegression("hit ~ x + z"), regression_data(30_000)
     model.fit(data, draws=200, seed=1)
     threading.Timer(1.0, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

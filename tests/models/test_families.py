@@ -232,7 +232,7 @@ def test_a_limit_still_predicts_and_has_an_interval():
     ],
     ids=["a gap", "tens", "no scale", "empty ends"],
 )
-def test_an_empty_rating_is_a_limit(ratings, status, shares):
+def test_an_empty_rating_is_a_limit(ratings, status, shares, tolerant):
     fit = bc.Regression("y ~ 1", family="ordinal").fit({"y": ratings}, seed=1)
     assert (fit.mle.status, list(stats.logistic.cdf(fit.mle.values))) == (status, near(shares))
     assert fit.predict()["mle"][0] == digits(np.mean(getattr(ratings, "codes", ratings)), 5)
