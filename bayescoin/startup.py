@@ -50,8 +50,15 @@ def library(name: str) -> Any:
         return import_module(name)
     finally:
         if enabled:
+            _count_as_old()
             gc.enable()
-            gc.collect(1)  # one look at the new objects, where it would soon take two
+
+
+def _count_as_old() -> None:
+    """The collector would look at the new objects three times before it left them alone."""
+    if not gc.get_freeze_count():  # or this would undo the user's own freeze
+        gc.freeze()
+        gc.unfreeze()  # which puts them in the oldest generation
 
 
 def array_stats() -> Any:

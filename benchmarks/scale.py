@@ -1,4 +1,4 @@
-"""Groups, files larger than memory, start-up and the other verbs: `python benchmarks/scale.py`."""
+"""Groups, files larger than memory, and start-up: `python benchmarks/scale.py`."""
 
 import json
 import subprocess
@@ -20,12 +20,6 @@ def table(n, p=3, seed=0):
     rng = np.random.default_rng(seed)
     data = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x")
     return data.assign(y=1 + data.sum(axis=1) + rng.normal(size=n))
-
-
-def seconds(work):
-    begun = time.perf_counter()
-    work()
-    return time.perf_counter() - begun
 
 
 def coin():
@@ -61,53 +55,6 @@ def parquet(path):
     from bayescoin.cli.options import app
 
     app(["regression", path, "--formula", FORMULA, "--seed", "0"], standalone_mode=False)
-
-
-def verbs(kind, rows):
-    """Seconds for each verb, on a fit that is already made."""
-    data, folder = table(int(rows), 20), Path(tempfile.mkdtemp(dir=sys.argv[-1]))
-    data = data.assign(y=data.y > 0) if kind == "coin" else data
-    model = our_model(kind, "y ~ " + " + ".join(data.columns[:-1]))
-    fit = model.fit(data, seed=0)
-    label, times = (
-        fit.map.values.index[0],
-        {"fit, from the first import": time.perf_counter() - BEGUN},
-    )
-    work = {
-        "evidence": fit.evidence,
-        "sensitivity": fit.sensitivity,
-        "test": lambda: fit.test(label, 0.5),
-        "interval": fit.mle.interval,
-        "update": lambda: fit.update(data[:10]),
-        "predict": lambda: fit.predict(data[:1000]),
-        "report": lambda: fit.report(folder / "fit.html"),
-        "save": lambda: fit.save(folder / "fit.nc"),
-    }
-    if kind == "coin":
-        work["simulate 2,000"] = lambda: model.simulate({"theta": 0.7}, 100, repeats=2000, seed=0)
-    return times | {name: seconds(verb) for name, verb in work.items()}
-
-
-def questions(kind, rows):
-    """Seconds to derive and to contrast, beside statsmodels' MLE alone."""
-    import statsmodels.formula.api as smf
-
-    data = table(int(rows), 6)
-    data["g"] = np.random.default_rng(1).choice(list("abcd"), len(data))
-    data["y"] = data.y if kind == "normal" else 1 * (data.y + 4 * table(len(data), seed=1).x0 > 0)
-    formula = "y ~ x0 + x1 + x2 + x3 + x4 + x5 + g"
-    fit = our_model(kind, formula).fit(data, seed=0)
-    work = {
-        "derive": lambda: fit.derive(ratio="x0 / x1"),
-        "derive a function": lambda: fit.derive(ratio=lambda p: p["x0"] / p["x1"]),
-        "contrast of 4 levels": lambda: fit.contrast("g"),
-        "contrast of a number": lambda: fit.contrast("x0"),
-        "test of a factor": lambda: fit.test("g"),
-    }
-    if kind == "binomial":
-        theirs = smf.logit(formula, data).fit(disp=0)
-        work["get_margeff"] = lambda: theirs.get_margeff(dummy=True)
-    return {name: seconds(verb) for name, verb in work.items()}
 
 
 def refits():
@@ -155,15 +102,10 @@ def main(folder):
             folder / "rows.parquet",
             folder,
         )
-    for kind, rows in (("coin", 100), ("mean", 500), ("normal", 100_000)):
-        report(f"verbs, {kind} {rows:,}", __file__, "verbs", kind, rows, folder, repeats=2)
-    for kind, rows in (("normal", 200), ("binomial", 200), ("normal", 10**5), ("binomial", 10**5)):
-        report(f"questions, {kind} {rows:,}", __file__, "questions", kind, rows, folder, repeats=1)
     report("refits", __file__, "refits", folder, repeats=1)
 
 
 if __name__ == "__main__":
-    BEGUN = time.perf_counter()
     if sys.argv[1:]:
         found = globals()[sys.argv[1]](*sys.argv[2:-1])
         print(json.dumps((found or {}) | {"peak MB": round(peak_megabytes())}))

@@ -109,7 +109,8 @@ class _File:
         with suppress(OSError):
             content = self.path(signature).read_bytes()
             if content[:32] == hashlib.sha256(content[32:]).digest():
-                context.refresh()
+                if b"NRT_" in content:  # Numba's runtime is slow to start, and most code needs none
+                    context.refresh()
                 return compiler.CompileResult._rebuild(context, *pickle.loads(content[32:]))
         return None
 

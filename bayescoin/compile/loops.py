@@ -180,6 +180,8 @@ def _simplified(outputs: Graph) -> list[Variable]:
 
 def _conditions(x: Variable) -> list[Variable]:
     """What must be true in every entry, for x to be true."""
+    if isinstance(x.owner_op, Alloc):
+        return _conditions(x.owner.inputs[0])
     if isinstance(x.owner_op, All | MakeVector | ScalarFromTensor):
         return [each for part in x.owner.inputs for each in _conditions(part)]
     return [pt.as_tensor(x)]

@@ -29,6 +29,7 @@ TAIL_STEP, TAIL_STEPS, MOST_TAILS = 3.0, 4, 10  # such a tail is followed for 12
 # How far a density departs from its normal is judged at so many points, a little wider than that.
 DEPARTURE_POINTS, DEPARTURE_WIDTH = 32, 1.5
 NORMAL_WITHIN, ROUND_WITHIN = 0.05, 0.7  # in log density, for each coordinate
+HIERARCHY_WITHIN = 2.0  # in all: its many latents would hide a funnel in one scale
 # So many latents that the data hold to this share of their own sd keep that sd away from zero.
 FEW_FIXED, FIXED = 3, 0.3
 
@@ -172,11 +173,16 @@ def _mode(peak: Peak, start: np.ndarray) -> Mode:
 
 def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
     if not isinstance(density, Marginal):
-        return Geometry(density, Whitening(*mode), _tuning(density, *mode) if smooth else UNEVEN)
+        linear = Whitening(*mode)
+        departure = _departure(density, linear) / max(linear.dimension, 1) ** 0.5
+        return Geometry(density, linear, _tuning(departure if smooth else np.inf))
     from bayescoin.sample import latents  # only a hierarchy should pay for importing splines
 
     if not (found := latents.transport(density, *mode)):
         return _untuned(density.whole, mode.centre)
+    large = density.target.cost > tol.SMALL_COST  # or care costs nothing
+    if smooth and large and _departure(density.whole, found) < HIERARCHY_WITHIN:
+        return Geometry(density.whole, found, ROUND)
     return Geometry(density.whole, found, SEVERAL_SCALES if found.splines[1:] else UNEVEN)
 
 
@@ -187,8 +193,18 @@ def _untuned(density: Density, centre: np.ndarray) -> Geometry:
     return Geometry(density, Transport.linear(centre, frame, len(free)))
 
 
-def _tuning(density: Density, centre: np.ndarray, frame: np.ndarray) -> Tuning:
-    z = DEPARTURE_WIDTH * np.random.default_rng(0).normal(size=(DEPARTURE_POINTS, frame.shape[1]))
-    departures = density.values(centre + z @ frame.T) + (z**2).sum(axis=1) / 2
-    departure = np.std(departures) / max(z.shape[1], 1) ** 0.5
+def _tuning(departure: float) -> Tuning:
     return NORMAL if departure < NORMAL_WITHIN else ROUND if departure < ROUND_WITHIN else UNEVEN
+
+
+def _departure(density: Density, transport: Transport | Whitening) -> float:
+    """The sd of the log density's difference from a standard normal's, in the sampler's z."""
+    addresses, _alive = transport.packed()
+    context, size = np.append(density.context, addresses), transport.dimension
+    points = DEPARTURE_WIDTH * np.random.default_rng(0).normal(size=(DEPARTURE_POINTS, size))
+    values, slopes = np.empty((len(points), 1)), np.empty(size)
+    function = transport.compiled()[0].ctypes
+    for z, value in zip(points, values, strict=True):
+        function(size, *map(np.ctypeslib.as_ctypes, (z, slopes, value, context)))
+    density.raise_errors()
+    return float(np.std(values[:, 0] + (points**2).sum(axis=1) / 2))

@@ -13,7 +13,8 @@ import pytest
 from helpers import coin, digits, regression_data
 
 import bayescoin as bc
-from bayescoin.compile import kernel
+from bayescoin import progress
+from bayescoin.compile import kernel, pace
 from bayescoin.problem.posing import posed
 
 DATA = regression_data()
@@ -118,3 +119,27 @@ def test_refits_leak_no_memory():
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert np.diff(sizes)[-1] < 4 * 500 * 8  # less than the draws of one fit
+
+
+def test_a_long_batch_is_cut_so_that_an_interrupt_comes_between_its_slices(monkeypatch):
+    slices, clock = [], [0.0]
+
+    def work(first, count):
+        slices.append(range(first, first + count))
+        clock[0] += 0.03 * count
+
+    monkeypatch.setattr(pace.time, "perf_counter", lambda: clock[0])
+    pace.Pace().share(work, 101)
+    assert sorted(i for part in slices for i in part) == list(range(101))
+    assert max(map(len, slices)) <= pace.LONGEST_SLICE / 0.03 + 1
+
+
+@pytest.mark.parametrize("wanted", [None, False])
+def test_a_long_search_shows_on_a_terminal_unless_that_is_turned_off(wanted, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    model = bc.LogisticRegression("hit ~ x")
+    model.fit(regression_data(), seed=1, progress=wanted)
+    assert ("Searching" in capsys.readouterr().err) == (wanted is None)
+    model.find_MLE(regression_data())
+    assert "Searching" in capsys.readouterr().err
