@@ -18,6 +18,7 @@ from bayescoin.startup import array_stats
 
 SUMMARY = ["mean", "sd", "median", "lower", "upper", *DIAGNOSTICS, "is an angle"]
 COLUMNS = ["mle", "mle_se", "map", "map_se", *SUMMARY[:5], "prior_pull", "map_gap", *DIAGNOSTICS]
+AT_ONCE = 1_000_000  # drawn values, of which a summary makes several copies
 
 
 class Finding(NamedTuple):
@@ -75,20 +76,31 @@ def solve(
 @np.errstate(invalid="ignore", over="ignore")
 def summary(posterior: Posterior | Exact, prob: float = PROB, kind: str = "eti") -> np.ndarray:
     """The SUMMARY of each label. A closed form has no Monte Carlo error."""
-    levels = [0.5, (1 - prob) / 2, (1 + prob) / 2]
     if isinstance(posterior, Exact):
         dist = posterior.marginal()
         diagnostics = np.tile([np.nan, np.nan, np.nan, 0, False], (len(posterior.first), 1))
-        return np.column_stack([dist.mean(), dist.std(), *map(dist.ppf, levels), diagnostics])
-    draws = np.ascontiguousarray(posterior.linear.T)
-    ends = np.quantile(draws, levels, axis=1).T
+        return np.column_stack(
+            [dist.mean(), dist.std(), *map(dist.ppf, _levels(prob)), diagnostics]
+        )
+    labels, step = np.arange(len(posterior.diagnostics)), AT_ONCE // len(posterior.flat) + 1
+    parts = np.split(labels, labels[step::step])
+    return np.vstack([_of_draws(posterior, some, prob, kind) for some in parts])
+
+
+def _levels(prob: float) -> list[float]:
+    return [0.5, (1 - prob) / 2, (1 + prob) / 2]
+
+
+def _of_draws(posterior: Posterior, labels: np.ndarray, prob: float, kind: str) -> np.ndarray:
+    draws = np.ascontiguousarray(posterior.linear[:, labels].T)
+    ends = np.quantile(draws, _levels(prob), axis=1).T
     if kind == "hdi":
         ends[:, 1:] = array_stats().hdi(draws, prob=prob)
     spread = draws - ends[:, :1]  # about the median, so that a constant stays exactly itself
     mean, sd = ends[:, 0] + spread.mean(axis=1), spread.std(axis=1, ddof=1)
-    angles = np.isin(np.arange(len(draws)), posterior.angles)
+    angles = np.isin(labels, posterior.angles)
     mean[angles], sd[angles] = circular_moments(draws[angles], axis=1)
-    return np.column_stack([mean, sd, ends, posterior.diagnostics, angles])
+    return np.column_stack([mean, sd, ends, posterior.diagnostics[labels], angles])
 
 
 @np.errstate(invalid="ignore")

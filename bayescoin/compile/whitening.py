@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayescoin.compile import cache, native
-from bayescoin.compile.native import floats, free, inner, malloc
+from bayescoin.compile.native import floats, free, inner, ints, malloc
 
 # What follows a density's context.
-CENTRE, FRAME = native.LENGTH, native.LENGTH + 1
+CENTRE, FRAME, ENDS = range(native.LENGTH, native.LENGTH + 3)
 
 
 class Whitening(NamedTuple):
@@ -24,7 +24,9 @@ class Whitening(NamedTuple):
 
     def packed(self) -> tuple[list[int], list[np.ndarray]]:
         """Its part of a context, and the arrays which that points into."""
-        arrays = [np.array(x, float, order="F") for x in self]
+        # The frame is mostly triangular, so each column is read only to its last entry.
+        ends = (np.arange(1, len(self.frame) + 1)[:, None] * (self.frame != 0)).max(axis=0)
+        arrays = [*(np.array(x, float, order="F") for x in self), ends.astype(np.int64)]
         return [x.ctypes.data for x in arrays], arrays
 
     @staticmethod
@@ -43,7 +45,7 @@ def _place(context: Any, size: int, z: Any) -> int:
         u[i] = centre[i]
     for k in range(size):
         column, step = floats(context[FRAME] + 8 * n * k), z[k]
-        for i in range(n):
+        for i in range(ints(context[ENDS])[k]):
             u[i] += column[i] * step
     return work
 
@@ -60,7 +62,8 @@ def _density(size: int, z: Any, gradient: Any, value: Any, context: Any) -> int:
     n, work = context[native.SIZE], _place(context, size, z)
     value[0] = native.evaluated(context, work, work + 8 * n)
     for k in range(size):
-        gradient[k] = _dot(n, floats(context[FRAME] + 8 * n * k), floats(work + 8 * n))
+        column = floats(context[FRAME] + 8 * n * k)
+        gradient[k] = _dot(ints(context[ENDS])[k], column, floats(work + 8 * n))
     free(work)
     return native.status(size, gradient, value[0])
 

@@ -96,12 +96,15 @@ def log_choose(trials: np.ndarray, wins: np.ndarray) -> np.ndarray:
 
 def distinct(rows: Rows) -> Rows:
     """Each different row once. Rows that hardly repeat are left as they are."""
-    table = np.ascontiguousarray(np.column_stack(list(rows.arrays.values())), dtype=float)
-    keys = table.view(f"V{8 * table.shape[1]}").ravel()
-    sample = keys[:: max(1, len(keys) // 4000)]
+
+    def keys(step: int) -> np.ndarray:
+        table = np.column_stack([x[::step] for x in rows.arrays.values()])
+        return np.ascontiguousarray(table, dtype=float).view(f"V{8 * table.shape[1]}").ravel()
+
+    sample = keys(max(1, len(rows.weights) // 4000))
     if len(sample) > 2000 and len(np.unique(sample)) > 0.99 * len(sample):
         return rows
-    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    _, first, place = np.unique(keys(1), return_index=True, return_inverse=True)
     return replace(rows.take(first), weights=np.bincount(place, rows.weights))
 
 

@@ -118,13 +118,23 @@ def eliminate(hessian: np.ndarray, error: np.ndarray) -> np.ndarray:
     turn, rest = np.eye(len(hessian)), hessian.copy()
     for j in range(len(hessian) - 1):
         pivot, row = rest[j, j], rest[j, j + 1 :].copy()
-        if abs(pivot) > error[j]:
+        if abs(pivot) > error[j] and row.any():
             stable = row**2 <= 4 * np.abs(pivot * hessian.diagonal()[j + 1 :])
-            ratio = np.where(stable, row / pivot, 0)
-            turn[:, j + 1 :] -= np.outer(turn[:, j], ratio)
-            rest[:, j + 1 :] -= np.outer(rest[:, j], ratio)
-            rest[j + 1 :] -= np.outer(ratio, rest[j])
+            ratio, later = np.where(stable, row / pivot, 0), slice(j + 1, None)
+            turn[: j + 1, later] -= np.outer(turn[: j + 1, j], ratio)
+            rest[j:, later] -= np.outer(rest[j:, j], ratio)
+            rest[later, later] -= np.outer(ratio, rest[j, later])
     return turn
+
+
+def eigen(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.linalg.eigh`, which is slow to see that elimination has left nothing to do."""
+    bends = hessian.diagonal()
+    if (
+        np.abs(hessian - np.diag(bends)) <= tol.ROUNDING * np.abs(np.outer(bends, bends)) ** 0.5
+    ).all():
+        return np.sort(bends), np.eye(len(bends))[:, np.argsort(bends)]
+    return np.linalg.eigh(hessian)
 
 
 def measure(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayescoin.optimise import tolerances as tol
-from bayescoin.optimise.curvature import Curvature, measure, value_noise
+from bayescoin.optimise.curvature import Curvature, eigen, measure, value_noise
 from bayescoin.optimise.density import Density
 from bayescoin.optimise.peak import ESCAPED, STALLED, Peak
 
@@ -67,7 +67,7 @@ def climb(
         if here.stretch.max() > 1:
             here = here._replace(frame=here.frame * here.stretch)
         elif level:
-            bends, axes = np.linalg.eigh(here.hessian)
+            bends, axes = eigen(here.hessian)
             if not bends[0] < -tol.SOFT:
                 # An exact start is better than a step made of rounding error.
                 if u is not start or decrement > (4 * here.noise_floor) ** 2:
@@ -89,7 +89,7 @@ def shifted(peak: Peak, move: np.ndarray) -> Peak:
 def direction(hessian: np.ndarray, slope: np.ndarray) -> np.ndarray:
     """The Newton step, turned uphill and kept finite where the curvature is wrong or missing."""
     scale = np.sqrt(np.maximum(np.abs(hessian).max(axis=0), tol.TINY))
-    bends, axes = np.linalg.eigh(hessian / scale / scale[:, None])
+    bends, axes = eigen(hessian / scale / scale[:, None])
     step = axes @ ((axes.T @ (slope / scale)) / np.maximum(np.abs(bends), tol.SOFT**2)) / scale
     return np.where(scale < tol.SLIGHT, np.clip(step, -0.5, 0.5), step)
 

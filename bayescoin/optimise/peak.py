@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayescoin.optimise import tolerances as tol
-from bayescoin.optimise.curvature import Curvature
+from bayescoin.optimise.curvature import Curvature, eigen
 from bayescoin.optimise.density import Density
 
 KINK, WALL = 1, 2
@@ -79,7 +79,7 @@ class Peak:
     def whitening(self) -> np.ndarray:
         """L such that L L' is the covariance of u, with soft coordinates held."""
         stiff = ~self.soft
-        bends, axes = np.linalg.eigh(self.curvature.hessian[stiff][:, stiff])
+        bends, axes = eigen(self.curvature.hessian[stiff][:, stiff])
         return self.frame[:, stiff] @ (axes / np.sqrt(np.abs(bends)) @ axes.T)
 
     def notable(self, move: np.ndarray, least: float) -> np.ndarray:
