@@ -32,6 +32,7 @@ from bayescoin.problem.base import Problem
 from bayescoin.problem.derived import Definition, require_functions
 from bayescoin.problem.hooks import Declaration
 from bayescoin.problem.posing import posed
+from bayescoin.progress import searching
 from bayescoin.sample.nuts import Settings
 from bayescoin.sample.posterior import PROB
 from bayescoin.storage import atomic, saving
@@ -146,6 +147,7 @@ class Fit:
         """Each row's quantile residual, which is standard normal if the model holds."""
         return checks.as_series(self._result.observations())
 
+    @searching()
     def evidence(self) -> Evidence:
         """The log marginal likelihood of the data as given, with its standard error."""
         return evidence(self._result)
@@ -158,6 +160,7 @@ class Fit:
         """The posterior probability that the parameter lies in a range."""
         return decisions.probability(self._result, parameter, above, below)
 
+    @searching()
     def test(self, parameter: str, null: float | None = None) -> pd.Series:
         """Classical tests of `parameter == null`, its posterior probability and a Bayes factor.
 
@@ -186,6 +189,7 @@ class Fit:
         """The printed table as "markdown", "latex" or "html"."""
         return markup.table(self._result, format, parameters)
 
+    @searching()
     def sensitivity(self) -> pd.DataFrame:
         """The mode at each power of the prior. `attrs["psense"]` holds ArviZ's diagnostic."""
         return sensitivity.path(self._result)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 
 from bayescoin.data.rows import distinct
 from bayescoin.errors import InputError, check_count
@@ -18,7 +19,8 @@ class GaussianMixture(Model):
     """`w[i]`, `mu[i]` rising, and `sigma[i]` or one `sigma`. EM searches; the engine verifies."""
 
     def declare(self, prior: AskPrior, data: Arrays) -> None:
-        pm.NormalMixture("y", prior("w"), prior("mu"), prior("sigma"), observed=data["y"])
+        w = pt.specify_shape(prior("w"), self.k)  # so that the components can be written out
+        pm.NormalMixture("y", w, prior("mu"), prior("sigma"), observed=data["y"])
 
     def parameters(self, rows: Rows, encoding: Encoding) -> list[Parameter]:
         if len(np.unique(rows["y"])) < (k := self.k):

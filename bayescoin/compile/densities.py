@@ -4,7 +4,7 @@ As PyMC writes them, the negative binomial's and Student's are mostly rounding e
 they become Poisson's and the normal, and so no search could tell that the maximum lies there.
 """
 
-from functools import singledispatch
+import functools
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,14 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.moments import means
-from pytensor.graph.basic import Constant, Variable, equal_computations
+from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NegBinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
 STIRLING = 20.0  # from here on, four terms of his series leave an error of 1e-15
 NO_MEAN = NotImplementedError, pm.exceptions.UndefinedMomentException  # what `mean` may raise
+FEW_COMPONENTS = 20  # of a mixture; more would be slow to compile if written out
 StudentTRV = pm.StudentT.rv_type
 
 
@@ -65,7 +66,7 @@ def _any_logp(rv: Variable, value: Variable) -> Variable:
     return pm.logp(rv, value, warn_rvs=False) if ours is None else ours
 
 
-@singledispatch
+@functools.singledispatch
 def _logp(op: Any, rv: Variable, value: Variable) -> Variable | None:
     return None
 
@@ -106,15 +107,35 @@ def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
     return pt.switch((value > 0) & (value < 1), terms + pt.gammaln(nu), -np.inf)
 
 
-@_logp.register(_BaseMixtureRV)
+@_logp.register(pm.Mixture.rv_type)
 def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
-    if (
-        not (found := spare_zeros(rv))
-        or "int" not in found[1].dtype
-        or type(op) is not pm.Mixture.rv_type
-    ):
+    if found := spare_zeros(rv):
+        return _zero_inflated(*found, value) if "int" in found[1].dtype else None
+    _, weights, *parts = rv.owner.inputs
+    count, node = weights.type.shape[-1], parts[0].owner
+    if not (count and 1 < count <= FEW_COMPONENTS and _is_univariate(node)):
         return None
-    (weights, counts), zero = found, pt.eq(value, 0)
+    # With each component written out, a row's density is entrywise.
+    if len(parts) == 1:
+        parts = [_entries(node, k) for k in range(count)]
+    logs = [pt.log(weights[..., k]) + _any_logp(part, value) for k, part in enumerate(parts)]
+    whole = pt.isclose(weights.sum(axis=-1), 1)
+    return check_parameters(pt.logaddexp(*logs), weights >= 0, whole, msg="the weights are shares")
+
+
+def _is_univariate(node: Apply) -> bool:
+    return isinstance(node.op, RandomVariable | WeibullBetaRV) and not any(node.op.ndims_params)
+
+
+def _entries(node: Apply, at: Any) -> Variable:
+    """The same distribution, at these places along its last axis."""
+    arguments = map(pt.atleast_1d, node.op.dist_params(node))
+    some = (x[..., 0 if x.broadcastable[-1] else at] for x in arguments)
+    return getattr(node.op, "rv_op", node.op)(*some)
+
+
+def _zero_inflated(weights: Variable, counts: Variable, value: Variable) -> Variable:
+    zero = pt.eq(value, 0)
     spare, share, own = weights[..., 0], weights[..., 1], _any_logp(counts, value)
     terms = pt.log(pt.switch(zero, spare + share * pt.exp(own), share)) + pt.switch(zero, 0, own)
     return check_parameters(terms, spare >= 0, share >= 0, msg="0 <= psi <= 1")
@@ -124,19 +145,17 @@ def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
 def _(op: Any, rv: Variable, value: Variable) -> Variable | None:
     """A tail's probability is worked out only for the rows that need it."""
     (base, lower, upper), node = rv.owner.inputs, rv.owner.inputs[0].owner
-    if not isinstance(node.op, RandomVariable | WeibullBetaRV) or any(node.op.ndims_params):
+    if not _is_univariate(node):
         return None
-
-    def on(rows: Variable) -> Variable:
-        own = node.op.dist_params(node)
-        some = [x if all(x.broadcastable) else x[rows] for x in own]
-        return getattr(node.op, "rv_op", node.op)(*some, size=rows.shape)
-
-    terms = _any_logp(base, value)
-    for rows, tail in ((pt.eq(value, upper), pm.logccdf), (pt.eq(value, lower), pm.logcdf)):
-        (rows,) = rows.nonzero()
+    tails, place, taken = [pt.zeros(1)], 0, 0  # each row's place among those tails
+    for side, tail in ((pt.eq(value, upper), pm.logccdf), (pt.eq(value, lower), pm.logcdf)):
+        (rows,) = side.nonzero()
         step = int(tail is pm.logccdf and "int" in base.dtype)  # a count may be the limit itself
-        terms = terms[rows].set(tail(on(rows), value[rows] - step, warn_rvs=False))
+        some = _entries(node, rows)
+        tails.append(tail(some, value[rows] - step, warn_rvs=False))
+        counts = side.astype("int64").cumsum()
+        place, taken = pt.switch(side, taken + counts, place), counts[-1]
+    terms = pt.switch(place, pt.concatenate(tails)[place], _any_logp(base, value))
     return pt.switch((value < lower) | (value > upper), -np.inf, terms)
 
 

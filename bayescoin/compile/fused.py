@@ -16,7 +16,7 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch import numba_funcify
 
 from bayescoin.compile import native
-from bayescoin.compile.graphs import Graph
+from bayescoin.compile.graphs import Graph, wide
 from bayescoin.compile.lanes import INT, Lanes, kind_of
 from bayescoin.compile.loops import Plan
 from bayescoin.compile.memory import Array, Memory
@@ -60,7 +60,7 @@ class Fused(Op):
 
     def make_node(self, *leaves: Variable) -> Apply:
         slopes = (x.type.clone(dtype="float64")() for x in self.moving)
-        return Apply(self, list(leaves), [pt.dscalar(), *slopes])
+        return Apply(self, [x.astype(wide(x.dtype)) for x in leaves], [pt.dscalar(), *slopes])
 
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
         raise NotImplementedError("it is only ever compiled")
@@ -83,17 +83,12 @@ def _(op: Fused, **options: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         each = zip(signature.args[0], cgutils.unpack_tuple(builder, given[0]), strict=True)
         made = [context.make_array(kind)(context, builder, x) for kind, x in each]
-        slopes = {
-            x: Memory.at(builder, y.data) for x, y in zip(op.moving, made[count:], strict=True)
-        }
-        arrays = {}
-        for x, y in zip(leaves, made[:count], strict=True):
-            size, rows = (
-                Lanes.joined(builder, k) for k in (y.nitems, builder.extract_value(y.shape, 0))
-            )
-            arrays[x] = Array(
-                Memory.at(builder, y.data, kind_of(x.dtype)), size, slopes.get(x), rows
-            )
+        moving = zip(op.moving, made[count:], strict=True)
+        slopes, arrays = {x: Memory.at(builder, array.data) for x, array in moving}, {}
+        for x, array in zip(leaves, made[:count], strict=True):
+            values = Memory.at(builder, array.data, kind_of(x.dtype))
+            height = Lanes.joined(builder, builder.extract_value(array.shape, 0))
+            arrays[x] = Array(values, Lanes.joined(builder, array.nitems), slopes.get(x), height)
         writer = Writer(context, builder, arrays)
         return writer.total(op.plan, writer.number(1.0)).first()
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytensor
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import rewrite_pregrad
@@ -21,12 +22,10 @@ from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.raise_op import Assert
-from pytensor.scalar.basic import Cast, Cos, Exp, Log, Log1p, Sin
-from pytensor.scalar.math import GammaLn
-from pytensor.tensor.basic import Join
+from pytensor.tensor.basic import Join, Nonzero
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
-from pytensor.tensor.extra_ops import SearchsortedOp, Unique
+from pytensor.tensor.extra_ops import CumOp, SearchsortedOp, Unique
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
@@ -43,7 +42,8 @@ _NEUTRAL = {"floatX": "float64", "cast_policy": "custom", "warn_float64": "ignor
 _NEUTRAL |= dict.fromkeys(("optimizer_excluding", "optimizer_including", "optimizer_requiring"), "")
 SHIFT = 12  # from here on, the series for the trigamma function is good to 1e-13
 ON_NUMPY = Mode("py", None)
-_COSTLY = GammaLn, Log, Log1p, Exp, Sin, Cos, Blockwise, Dot, Unique, SearchsortedOp, FromFunctionOp
+_COSTLY: tuple = (ps.GammaLn, ps.Log, ps.Log1p, ps.Exp, ps.Sin, ps.Cos, ps.Pow, ps.TrueDiv)
+_COSTLY += (Blockwise, Dot, Unique, SearchsortedOp, Nonzero, CumOp, FromFunctionOp)
 _PICKING = Subtensor, AdvancedSubtensor, CAReduce, Join
 
 
@@ -161,7 +161,7 @@ def rebuild(outputs: Graph, new: dict, skip: Any = (), swap: Any = ()) -> list[V
         if isinstance(node.op, skip):
             new[node.outputs[0]] = inputs[0]
             continue
-        if isinstance(getattr(node.op, "scalar_op", None), Cast):  # PyMC casts counts to 32 bits
+        if isinstance(getattr(node.op, "scalar_op", None), ps.Cast):  # PyMC casts counts to 32 bits
             new[node.outputs[0]] = inputs[0].astype(wide(node.outputs[0].dtype))
             continue
         if isinstance(node.op, Elemwise):
@@ -187,9 +187,9 @@ def stabilised(output: Variable) -> Variable:
     return rewrite_pregrad(*_copied([output]))
 
 
-def rewritten(outputs: Graph, stages: Sequence[str], *rules: Any) -> list[Variable]:
+def rewritten(outputs: Graph, stages: Sequence[str], *rules: Any, **more: Any) -> list[Variable]:
     """A copy, of the same inputs, after those stages of PyTensor's rewrites and these rules."""
-    return rewrite_graph(_copied(outputs), stages, in2out(*rules) if rules else None)
+    return rewrite_graph(_copied(outputs), stages, in2out(*rules) if rules else None, **more)
 
 
 def varying(outputs: Graph, inputs: Graph) -> set[Variable]:

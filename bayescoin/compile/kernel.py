@@ -55,6 +55,11 @@ def compile_kernel(parameters: Graph, numbers: Graph, terms: Graph, held: Graph 
     return _KERNELS.setdefault(key, kernel) if key else kernel
 
 
+def is_plain(kernel: Any) -> bool:
+    """Whether it holds no code of the user's, which might not bear being run in two threads."""
+    return kernel in _KERNELS.values()
+
+
 def table(shapes: Sequence[tuple[int, ...]], numbers: Sequence[np.ndarray]) -> np.ndarray:
     """Each parameter's offset and each array's address, with their shapes, for the kernel.
 

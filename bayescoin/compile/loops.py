@@ -13,19 +13,19 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.basic import PatternNodeRewriter, node_rewriter
 from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import All, Sum
-from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.special import LogAddExp
 
 from bayescoin.compile import graphs
 from bayescoin.compile.elementary import OPERATIONS
 from bayescoin.compile.graphs import Graph
 from bayescoin.compile.matching import (
+    WRAPPING,
     index_in,
     is_float,
     is_single,
@@ -156,10 +156,9 @@ def _operands(x: Variable) -> Graph:
         return []
     if isinstance(op, Elemwise):
         known = type(op.scalar_op) in OPERATIONS and all(map(is_vector, x.owner.inputs))
-        return x.owner.inputs if known else []
-    same = isinstance(op, DimShuffle | SpecifyShape | Alloc | ViewOp) and is_vector(
-        x.owner.inputs[0]
-    )
+        inexact = op == pt.pow and not is_float(x)  # a power of integers must not go through exp
+        return x.owner.inputs if known and not inexact else []
+    same = type(op) in (*WRAPPING, Alloc) and is_vector(x.owner.inputs[0])
     return x.owner.inputs[:1] if same and is_single(x) == is_single(x.owner.inputs[0]) else []
 
 
@@ -172,7 +171,9 @@ def _in_order(x: Variable) -> Graph:
 def _simplified(outputs: Graph) -> list[Variable]:
     """By PyTensor's own rewrites, which keep digits and keep 0 × inf out of a gradient."""
     stages = "canonicalize", "stabilize", "specialize"
-    outputs = graphs.rewritten(graphs.without_trigamma(outputs), stages)
+    outputs = graphs.rewritten(
+        graphs.without_trigamma(outputs), stages, exclude=["local_log_add_exp"]
+    )
     if not all(type(getattr(x.op, "scalar_op", None)) in OPERATIONS for x in toposort(outputs)):
         raise Unfit
     return outputs
@@ -192,7 +193,7 @@ def _rows_read(x: Variable) -> set[Variable]:
 
 
 @node_rewriter([CheckParameterValue])
-def _check_each_row(fgraph: object, node: pytensor.graph.Apply) -> list[Variable] | None:
+def _check_each_row(fgraph: object, node: Apply) -> list[Variable] | None:
     """PyMC checks all rows' arguments at once, which would take a second pass over them."""
     logp, *checks = node.inputs
     if not (node.op.can_be_replaced_by_ninf and logp.ndim <= 1 and is_float(logp)):
@@ -203,6 +204,11 @@ def _check_each_row(fgraph: object, node: pytensor.graph.Apply) -> list[Variable
     return [pt.switch(functools.reduce(pt.and_, valid), logp, -np.inf)]
 
 
+@node_rewriter([LogAddExp])
+def _written_out(fgraph: object, node: Apply) -> list[Variable]:
+    return node.op.build_inner_graph(*node.inputs)
+
+
 def prepared(rows: Variable) -> Variable:
     """A copy that is ready to be differentiated."""
     # A Bernoulli row needs the log-probability of its own outcome only, which halves its cost.
@@ -210,7 +216,8 @@ def prepared(rows: Variable) -> Variable:
         (pt.switch, "case", (pt.neg, (pt.softplus, "a")), (pt.neg, (pt.softplus, "b"))),
         (pt.neg, (pt.softplus, (pt.switch, "case", "a", "b"))),
     )
-    return graphs.rewritten([graphs.stabilised(rows)], (), one_softplus, _check_each_row)[0]
+    (rows,) = graphs.rewritten([graphs.stabilised(rows)], (), one_softplus, _written_out)
+    return graphs.rewritten([rows], (), _check_each_row)[0]
 
 
 def summands(term: Variable) -> list[Variable]:

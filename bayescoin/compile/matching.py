@@ -12,6 +12,9 @@ from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, get_idx_list
 from pytensor.tensor.type import DenseTensorType
 
+# Not their subclasses, some of which stop a gradient.
+WRAPPING = DimShuffle, SpecifyShape, ScalarFromTensor, ViewOp
+
 
 def core(node: Apply) -> Any:
     """The operation that is applied to each entry or to each block."""
@@ -29,13 +32,14 @@ def is_single(x: Variable) -> bool:
 
 
 def is_vector(x: Variable) -> bool:
-    """Whether its entries lie along one axis at most, as a column's or a scalar's do."""
-    return isinstance(x.type, DenseTensorType) and x.type.broadcastable.count(False) <= 1
+    """Whether it holds real numbers along one axis at most, as a column or a scalar does."""
+    real = isinstance(x.type, DenseTensorType) and "complex" not in x.dtype
+    return real and x.type.broadcastable.count(False) <= 1
 
 
 def unwrapped(x: Variable) -> Variable:
     """A vector without the axes of length one that were given to it or taken from it."""
-    while isinstance(x.owner_op, DimShuffle | SpecifyShape | ScalarFromTensor | ViewOp):
+    while type(x.owner_op) in WRAPPING:
         inner = x.owner.inputs[0]
         if not is_vector(inner) or is_single(inner) != is_single(x):
             break
@@ -49,7 +53,7 @@ def product_in(x: Variable) -> tuple[Variable, Variable] | None:
         return None
     inputs = x.owner.inputs
     if isinstance(core(x.owner), Dot) and x.ndim == 2:
-        if is_single(inputs[1][0]):
+        if inputs[1].broadcastable[1]:
             return inputs[0], inputs[1]
         if inputs[0].broadcastable[0] and getattr(inputs[1].owner_op, "new_order", ()) == (1, 0):
             return inputs[1].owner.inputs[0], inputs[0]

@@ -21,7 +21,8 @@ FAILED = ["w[native.RAISED] = 1.0", "return np.nan"]
 
 def kernel(parameters: Graph, numbers: Graph, terms: Graph, held: Graph) -> Callable:
     inputs, moving = [*parameters, *numbers], [x for x in parameters if x not in held]
-    places = dict(zip(inputs, itertools.accumulate((1 + x.ndim for x in inputs), initial=0)))  # noqa: B905
+    starts = itertools.accumulate((1 + x.ndim for x in inputs), initial=0)
+    places = dict(zip(inputs, starts, strict=False))  # in the table
     scope = {"__name__": native.__name__, "np": np, "numba": numba, "native": native, "add": _add}
     lines, left = [], {}
     for k, term in enumerate(terms):
@@ -36,9 +37,8 @@ def kernel(parameters: Graph, numbers: Graph, terms: Graph, held: Graph) -> Call
         if rest:
             left[k] = sum(rest[1:], rest[0])
     if left:
-        uses = {
-            k: [x for x in moving if x in own] for k in left for own in [set(ancestors([left[k]]))]
-        }
+        needs = {k: set(ancestors([term])) for k, term in left.items()}
+        uses = {k: [x for x in moving if x in own] for k, own in needs.items()}
         scope["graph"] = _differentiated(inputs, list(left.values()), list(uses.values()))
         lines += _calling(places, parameters, uses)
     lines = [

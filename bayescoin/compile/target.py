@@ -10,7 +10,7 @@ import numpy as np
 
 from bayescoin.compile import kernel
 from bayescoin.compile.centring import Switched
-from bayescoin.compile.pace import Pace
+from bayescoin.compile.pace import Pace, cores
 from bayescoin.compile.program import Program, Values
 
 MOST_LANDMARKS = 1000  # of each column
@@ -60,7 +60,7 @@ class Target:
 
     @cached_property
     def pace(self) -> Pace:
-        return Pace()
+        return Pace(cores() if kernel.is_plain(self.machine.kernel) else 1)
 
     @cached_property
     def cost(self) -> int:

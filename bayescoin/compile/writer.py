@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -18,6 +18,12 @@ from bayescoin.compile.loops import Loop, Plan, Read, Stage, View
 from bayescoin.compile.memory import LINE, Array, Memory
 
 WIDTH = 32  # rows at a time: enough to keep the widest processors busy while one step waits
+
+
+class Span(NamedTuple):
+    start: Lanes
+    stop: Lanes
+    step: int = 1
 
 
 class Writer:
@@ -50,8 +56,8 @@ class Writer:
             self.context.call_conv.return_user_exc(self.builder, IndexError)
 
     @contextmanager
-    def _counting(self, stop: Lanes, start: Lanes | None = None, step: int = 1) -> Iterator[Lanes]:
-        limits = (start or self.number(0)).first(), stop.first(), INT(step)
+    def _counting(self, span: Span) -> Iterator[Lanes]:
+        limits = span.start.first(), span.stop.first(), INT(span.step)
         with cgutils.for_range_slice(self.builder, *limits) as (at, _):
             yield Lanes.joined(self.builder, at)
 
@@ -107,36 +113,35 @@ class Writer:
         for width in (WIDTH, 1) if any(x.by_row for x in loop.reads.values()) else (1,):
             stop = length & -width
             with self.builder.if_then((start < stop).any()):
-                self._rows(loop, summed, values, pulls, (stop, start, width))
+                self._rows(loop, Span(start, stop, width), summed, values, pulls)
             start = stop
 
     def _rows(
-        self, loop: Loop, summed: bool, values: Memory | None, pulls: Memory | None, span: tuple
+        self, loop: Loop, span: Span, summed: bool, values: Memory | None, pulls: Memory | None
     ) -> None:
-        width, reads, first = span[-1], loop.reads, self.number(0)
-        slopes = {
-            x: y for x, y in loop.slopes.items() if pulls and self._array(reads[x].array).slopes
-        }
-        outputs = [*slopes.values(), *([loop.value] if values else [])]
+        width, reads, first = span.step, loop.reads, self.number(0)
+        wanted = [x for x in loop.slopes if pulls and self._array(reads[x].array).slopes]
+        outputs = [*(loop.slopes[x] for x in wanted), *([loop.value] if values else [])]
         known = {x: self._load(read, first, 1) for x, read in reads.items() if not read.by_row}
         known |= {loop.pull: pulls.load()} if pulls and summed else {}
         self._evaluate(outputs, known)  # what all rows share
         # A sum over the rows is kept for each lane apart, until the end.
         total = Memory.holding(self.number(0.0, width))
-        sums = {x: self._sums(reads[x], width) for x in slopes}
-        with self._counting(*span) as row:
+        sums = {x: self._sums(reads[x], width) for x in wanted}
+        with self._counting(span) as row:
             known |= {x: self._load(read, row, width) for x, read in reads.items() if read.by_row}
             known |= {loop.pull: pulls.after(row).load(width)} if pulls and not summed else {}
             self._evaluate(outputs, known)
-            if values:
-                value = self._value(loop.value, known).widened(width)
-                total.add(value) if summed else values.after(row).store(value)
-            for x, slope in slopes.items():
-                self._add(reads[x], row, self._value(slope, known).widened(width), sums[x])
+            if values and summed:
+                total.add(self._value(loop.value, known).widened(width))
+            elif values:
+                values.after(row).store(self._value(loop.value, known).widened(width))
+            for x in wanted:
+                self._add(reads[x], row, self._value(loop.slopes[x], known).widened(width), sums[x])
         if values and summed:
             values.add(total.load(width).sum())
-        for x in slopes:
-            self._gather(reads[x], sums[x], width)
+        for x in wanted:
+            self._collect(reads[x], sums[x], width)
 
     def _value(self, x: Variable, known: Mapping[Variable, Lanes]) -> Lanes:
         return self.number(x.data) if isinstance(x, Constant) else known[x]
@@ -158,18 +163,19 @@ class Writer:
         self._require((places >= 0) & (places < size))
         return places
 
-    def _columns(self, read: Read, row: Lanes, width: int) -> Iterator[tuple[Lanes, Lanes]]:
-        """One item, to be taken in a `for`: a column's number and these rows of it."""
+    def _columns(self, read: Read) -> Span:
+        return Span(self.number(0), self._array(read.array).size)
+
+    def _cells(self, read: Read, row: Lanes, column: Lanes, width: int) -> Lanes:
         matrix = self.arrays[read.matrix]
-        with self._counting(self._array(read.array).size) as column:
-            yield column, matrix.values.after(column * matrix.height + row).load(width)
+        return matrix.values.after(column * matrix.height + row).load(width)
 
     def _load(self, read: Read, row: Lanes, width: int) -> Lanes:
         values = self._array(read.array).values
         if read.matrix is not None:
             product = Memory.holding(self.number(0.0, width))
-            for column, x in self._columns(read, row, width):
-                product.add(x * values.after(column).load())
+            with self._counting(self._columns(read)) as column:
+                product.add(self._cells(read, row, column, width) * values.after(column).load())
             return product.load(width)
         if read.places is not None:
             each = values.each(self._places(read, row, width))
@@ -186,17 +192,18 @@ class Writer:
         if not read.by_row:
             sums.add(slope)
         elif read.matrix is not None:
-            for column, x in self._columns(read, row, width):
-                sums.after(column * (kept := min(width, LINE))).add((x * slope).folded(kept))
+            kept = min(width, LINE)
+            with self._counting(self._columns(read)) as column:
+                products = self._cells(read, row, column, width) * slope
+                sums.after(column * kept).add(products.folded(kept))
         elif read.places is not None:  # one by one, as two rows may be of one group
-            for place, x in zip(
-                slopes.each(self._places(read, row, width)), slope.each(), strict=True
-            ):
+            places = slopes.each(self._places(read, row, width))
+            for place, x in zip(places, slope.each(), strict=True):
                 place.add(Lanes.joined(self.builder, x))
         else:
             slopes.after(row).add(slope)
 
-    def _gather(self, read: Read, sums: Memory, width: int) -> None:
+    def _collect(self, read: Read, sums: Memory, width: int) -> None:
         """Add the lanes' sums to the gradient."""
         array = self._array(read.array)
         if not read.by_row:
@@ -204,6 +211,6 @@ class Writer:
             array.slopes.after(place).add(sums.load(width).sum())
         elif read.matrix is not None:
             kept = min(width, LINE)
-            with self._counting(array.size) as column:
+            with self._counting(self._columns(read)) as column:
                 array.slopes.after(column).add(sums.after(column * kept).load(kept).sum())
             sums.free()

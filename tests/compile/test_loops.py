@@ -144,6 +144,8 @@ def random_term(rng, a, beta, effects, X, x, group):
         lambda: beta[-1] * x + effects[0],
         lambda: pt.stack([a, beta[0]])[pt.switch(x > 0, 1, 0)],
         lambda: (x > 0) * a + group,
+        lambda: a * pt.arctan(x > 0) + pt.arctan2(x, a),
+        lambda: a * 3 ** pt.minimum(abs(group), 2) / 9,
     ]
     steps = [pt.softplus, pt.sigmoid, pt.tanh, pt.abs, pt.sqr, pt.erfc, lambda y: pt.maximum(y, a)]
     steps += [lambda y: pt.gammaln(1 + y**2), lambda y: pt.switch(x > 0, y, y / (1 + a**2))]

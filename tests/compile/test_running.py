@@ -129,7 +129,7 @@ def test_a_long_batch_is_cut_so_that_an_interrupt_comes_between_its_slices(monke
         clock[0] += 0.03 * count
 
     monkeypatch.setattr(pace.time, "perf_counter", lambda: clock[0])
-    pace.Pace().share(work, 101)
+    pace.Pace(2).share(work, 101)
     assert sorted(i for part in slices for i in part) == list(range(101))
     assert max(map(len, slices)) <= pace.LONGEST_SLICE / 0.03 + 1
 
