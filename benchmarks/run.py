@@ -24,7 +24,7 @@ NEEDS = {
     "numpyro": "import numpyro",
     "cmdstan": "import cmdstanpy as c; c.cmdstan_path()",
 }
-WARMING = 8000  # rows
+LARGE, WARMING = 10_000, 1000  # rows: more than the first are run once, after a run on the second
 SAMPLERS = ("script", "bambi", "numpyro")
 MODELS = {"dice": 10**6, "gamma alone": 50_000, "mixture": 10_000}
 MODELS |= {"pooled coins": 5000, "pooled means": 5000}
@@ -179,7 +179,7 @@ def main():
                     continue
                 tools = [tool for tool in ("bayescoin", *peers) if tool not in absent]
                 if how == "warm":  # large data take too long to run twice; a slice fills the cache
-                    np.savez(path, **make(kind, min(n, WARMING), p))
+                    np.savez(path, **make(kind, WARMING if n > LARGE else n, p))
                     for tool in tools:
                         once(pythons[tool], tool, path, how)
                 np.savez(path, **make(kind, n, p))

@@ -17,6 +17,9 @@ from pytensor.tensor.type import DenseTensorType
 from bayescoin.compile import densities, graphs
 from bayescoin.compile.program import Function, Values
 
+# What PyMC raises where it has none, one only of a single value, or none with missing rows.
+NO_CDF = NotImplementedError, RuntimeError, TypeError, ValueError
+
 
 class Rowwise(NamedTuple):
     y: np.ndarray
@@ -36,13 +39,14 @@ class Tails:
         seen = {x: model.rvs_to_values[x] for x in model.observed_RVs}
         y, (given,) = seen.pop(rv), graphs.rebuild([rv], inputs | seen)
         base, *limits = given.owner.inputs if isinstance(given.owner_op, CensoredRV) else [given]
-        self.names, self.discrete = names, "float" not in base.dtype
+        self.inputs, self.discrete = list(inputs.values()), "float" not in base.dtype
         y, nan = y.astype(graphs.wide(base.dtype)), pt.constant(np.nan, dtype="float64")
         below = at = above = zero = mean = nan
-        with suppress(NotImplementedError, RuntimeError):
+        with suppress(*NO_CDF):
             below, at, above = _chances(base, y, limits)
         if self.discrete:
-            zero = pt.exp(pm.logp(base, pt.zeros_like(y), warn_rvs=False))
+            with suppress(*NO_CDF):
+                zero = pt.exp(pm.logp(base, pt.zeros_like(y), warn_rvs=False))
         with suppress(*densities.NO_MEAN):
             mean = densities.mean(base)
         shapes = [x for x in ancestors([base]) if isinstance(x.owner_op, Shape | Shape_i)]
@@ -62,7 +66,7 @@ class Tails:
         self, values: Values, point: Mapping[str, np.ndarray]
     ) -> tuple[Rowwise, list[tuple[str, np.ndarray]]]:
         """Also the data that its distribution reads, by their names if they have any."""
-        found = self._run(values, *(point[name] for name in self.names))
+        found = self._run(values, *(np.asarray(point[x.name], x.dtype) for x in self.inputs))
         own, columns = found[: len(Rowwise._fields)], found[len(Rowwise._fields) :]
         rows = Rowwise(*(np.broadcast_to(x, own[0].shape).ravel() for x in own))
         return rows, [

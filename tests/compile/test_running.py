@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -66,8 +67,10 @@ def test_a_healthy_fit_is_silent_and_a_bar_can_be_asked_for(capfd):
     assert "Sampling" in capfd.readouterr().err
 
 
-def test_an_interrupt_raises():
-    model, data = bc.LogisticRegression("hit ~ x + z"), regression_data(30_000)
+def test_an_interrupt_raises(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    model, data = bc.LogisticRegression("hit ~ x + z"), regression_data(3000)
     model.fit(data, draws=200, seed=1)
     threading.Timer(1.0, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
