@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from bayescoin.analysis.result import Result
 from bayescoin.compile import forward
@@ -26,7 +27,7 @@ class Loo(NamedTuple):
     good_k: float
 
 
-def loo(fit: Result, posterior: Any, names: list[str]) -> Loo:
+def loo(fit: Result, posterior: xr.DataTree, names: list[str]) -> Loo:
     """Over the rows of these observed variables."""
     batches, draws = _log_likelihoods(fit, names), len(fit.draws.flat)
     elpd, spread = _unsmoothed(batches, draws)
@@ -81,7 +82,7 @@ def _unsmoothed(batches: Batches, draws: int) -> tuple[np.ndarray, np.ndarray]:
     return first - np.log(total / draws), high - low
 
 
-def _efficiency(posterior: Any) -> float:
+def _efficiency(posterior: xr.DataTree) -> float:
     """The mean effective sample size, as ArviZ's `loo` takes it."""
     if posterior.sizes["chain"] == 1:
         return posterior.sizes["draw"]
