@@ -174,8 +174,7 @@ def _mode(peak: Peak, start: np.ndarray) -> Mode:
 def _geometry(density: Density, mode: Mode, smooth: bool) -> Geometry:
     if not isinstance(density, Marginal):
         linear = Whitening(*mode)
-        departure = _departure(density, linear) / max(linear.dimension, 1) ** 0.5
-        return Geometry(density, linear, _tuning(departure if smooth else np.inf))
+        return Geometry(density, linear, _tuning(density, linear) if smooth else UNEVEN)
     from bayescoin.sample import latents  # only a hierarchy should pay for importing splines
 
     if not (found := latents.transport(density, *mode)):
@@ -193,7 +192,8 @@ def _untuned(density: Density, centre: np.ndarray) -> Geometry:
     return Geometry(density, Transport.linear(centre, frame, len(free)))
 
 
-def _tuning(departure: float) -> Tuning:
+def _tuning(density: Density, linear: Whitening) -> Tuning:
+    departure = _departure(density, linear) / max(linear.dimension, 1) ** 0.5
     return NORMAL if departure < NORMAL_WITHIN else ROUND if departure < ROUND_WITHIN else UNEVEN
 
 
