@@ -232,5 +232,7 @@ OPERATIONS: dict[type, Callable[..., Lanes]] = {
     ps.Erf: functools.partial(library, "erf"),
     ps.Sin: functools.partial(library, "sin"),
     ps.Cos: functools.partial(library, "cos"),
+    ps.Sinh: functools.partial(library, "sinh"),
+    ps.Cosh: functools.partial(library, "cosh"),
     ps.Tanh: functools.partial(library, "tanh"),
 }

@@ -1,5 +1,6 @@
 """PyTensor graphs: free them of their numbers, name their structure, run them without compiling."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -42,6 +43,7 @@ _NEUTRAL = {"floatX": "float64", "cast_policy": "custom", "warn_float64": "ignor
 _NEUTRAL |= dict.fromkeys(("optimizer_excluding", "optimizer_including", "optimizer_requiring"), "")
 SHIFT = 12  # from here on, the series for the trigamma function is good to 1e-13
 ON_NUMPY = Mode("py", None)
+MOST_OPERANDS = 31  # of a sum or a product that PyTensor will run on NumPy
 _COSTLY: tuple = (ps.GammaLn, ps.Log, ps.Log1p, ps.Exp, ps.Sin, ps.Cos, ps.Pow, ps.TrueDiv)
 _COSTLY += (Blockwise, Dot, Unique, SearchsortedOp, Nonzero, CumOp, FromFunctionOp)
 _PICKING = Subtensor, AdvancedSubtensor, CAReduce, Join
@@ -172,7 +174,9 @@ def rebuild(outputs: Graph, new: dict, skip: Any = (), swap: Any = ()) -> list[V
                 for x, old in zip(inputs, node.inputs, strict=True)
             ]
         op = swap[node.op] if isinstance(node.op, Elemwise) and node.op in swap else node.op
-        if op is not node.op or inputs != node.inputs:
+        if op in (pt.add, pt.mul) and len(inputs) > MOST_OPERANDS:
+            new[node.outputs[0]] = functools.reduce(op, inputs)
+        elif op is not node.op or inputs != node.inputs:
             for old, fresh in zip(node.outputs, op.make_node(*inputs).outputs, strict=True):
                 new.setdefault(old, fresh)
     return [new.get(output, output) for output in outputs]

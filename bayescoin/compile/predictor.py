@@ -22,7 +22,7 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from bayescoin.compile import cache, graphs
 from bayescoin.compile.graphs import Graph
 from bayescoin.compile.kernel import compile_kernel
-from bayescoin.compile.matching import core
+from bayescoin.compile.matching import core, is_vector
 
 # Operations that only move or sum the entries of their inputs.
 MOVING: tuple = (DimShuffle, Reshape, SpecifyShape, basic.Alloc, basic.MakeVector)
@@ -78,8 +78,9 @@ class Cut(NamedTuple):
     rest: Any  # the density without the rows
     # The sum of f + along × f' + bend × f'' over the rows. Its slopes in those two are f' and f''.
     rowwise: Any  # of eta, along and bend
-    # pull × eta + pulls × (A @ moves), summed. Its slopes in the first two are eta and A @ moves.
-    linear: Any  # of pull, pulls and moves, which has an entry for each latent
+    # pull × eta, and pulls × (A @ move). Their slopes in those two are eta and A @ move.
+    linear: Any  # of pull, pulls and a move of each latent
+    batched: bool  # whether it takes several moves at once, each with its own pulls
     length: Callable[..., list]  # of eta, from the model's inputs and numbers
 
 
@@ -105,7 +106,6 @@ def _cut(
     if not found:
         return None
     eta, along, bend, pull = (pt.dvector() for _ in range(4))
-    pulls, moves, move = pt.dmatrix(), pt.dmatrix(), pt.dvector()
     predictors = list(dict.fromkeys(found.values()))
     own = (graphs.rebuild([term], {x: _part(eta, predictors, x)})[0] for term, x in found.items())
     total = graphs.stabilised(sum(own))
@@ -113,15 +113,25 @@ def _cut(
     (bends,) = graphs.without_trigamma([pytensor.grad(graphs.stabilised(slopes.sum()), eta)])
     rows = total + (along * slopes + bend * bends).sum()
     whole = pt.concatenate([x.ravel() for x in predictors])
+    moves = {x: x.type() for x in latents}
     used = [x for x in plain if x in set(ancestors([whole]))]
-    change = pushforward(whole, used, [_part(move, latents, x) for x in used])
-    linear = (pull * whole).sum() + (pulls * vectorize_graph(change, {move: moves})).sum()
+    change = pushforward(whole, used, [moves[x] for x in used])
+    # Loops over rows are quick to compile, but a matrix does better on all the moves at once.
+    if batched := not all(map(is_vector, graphs.varying([whole], parameters))):
+        several = {x: pt.tensor(shape=(None, *x.type.shape)) for x in moves.values()}
+        change, moves = vectorize_graph(change, several), several
+    pulls = pt.dmatrix() if batched else pt.dvector()
+    linear = [(pull * whole).sum(), (pulls * change).sum()]
     rest = parts._replace(data=[x for x in parts.data if x not in found]).terms
     return Cut(
         rowwise=compile_kernel([*parameters, eta, along, bend], numbers, [rows], latents),
         linear=compile_kernel(
-            [*parameters, pull, pulls, moves], numbers, [linear], [*latents, moves]
+            [*parameters, pull, pulls, *moves.values()],
+            numbers,
+            linear,
+            [*latents, *moves.values()],
         ),
+        batched=batched,
         rest=compile_kernel(parameters, numbers, rest),
         length=graphs.interpreted([*parameters, *numbers], [whole.size]),
     )

@@ -149,6 +149,7 @@ def random_term(rng, a, beta, effects, X, x, group):
     ]
     steps = [pt.softplus, pt.sigmoid, pt.tanh, pt.abs, pt.sqr, pt.erfc, lambda y: pt.maximum(y, a)]
     steps += [lambda y: pt.gammaln(1 + y**2), lambda y: pt.switch(x > 0, y, y / (1 + a**2))]
+    steps += [lambda y: pt.log(pt.cosh(y / 9))]
     total = x
     for _ in range(3):
         total = steps[rng.integers(len(steps))](total + pieces[rng.integers(len(pieces))]())

@@ -227,6 +227,11 @@ def test_an_unseen_group_gets_effects_from_the_population(fit):
     assert table["pred_sd"][0] < table["pred_sd"][1]
 
 
+def test_new_rows_without_their_group_are_told_how_to_ask_for_the_population(fit):
+    with pytest.raises(bc.InputError, match="need the column 'g'.*new label"):
+        fit.predict({"x": [1.0]})
+
+
 def test_so_does_one_of_a_pooled_model():
     fit = bc.PooledMeans("y", group="g").fit(DATA, seed=1)
     row, draws = fit.predict({"g": ["new"]}).iloc[0], fit.idata["posterior"]
@@ -307,6 +312,20 @@ def test_every_family_s_mle_is_near_that_of_quadrature(family, tolerant):
     exact = special.logsumexp(logs, 0, 0.05 * stats.norm.pdf(nodes)[:, None]).sum()
     assert fit.mle.status == "ok" and fit.mle.log_density == pytest.approx(exact, abs=0.5)
     assert not codes(fit) & {"divergences", "low_ess"}
+
+
+@pytest.mark.slow
+def test_forty_independent_effects_have_the_dense_marginal_s_density():
+    rng, g = np.random.default_rng(0), np.arange(2000) % 20
+    X = pd.DataFrame(rng.normal(size=(2000, 40))).add_prefix("x")
+    y = rng.normal((X * rng.normal(size=(20, 40))[g]).sum(axis=1))
+    model = bc.LinearRegression(f"y ~ 1 + (0 + {' + '.join(X)} || g)")
+    mle = model.find_MLE(X.assign(y=y, g=g))
+    sds, (middle, sigma) = mle.values.filter(like="sd("), mle.values[["Intercept", "sigma"]]
+    scaled = (X.to_numpy()[g == k] * sds.to_numpy() for k in range(20))
+    each = (stats.multivariate_normal(cov=Z @ Z.T + sigma**2 * np.eye(100)) for Z in scaled)
+    height = sum(x.logpdf(y[g == k] - middle) for k, x in enumerate(each))
+    assert (mle.status, mle.log_density) == ("ok", digits(height, 9))
 
 
 def test_groupings_that_cross_too_much_are_refused():
