@@ -158,7 +158,9 @@ def classify(top: Peak) -> Peak:
     ridges = [move for kind, move in kinds.values() if kind in ("ridge", "plateau")]
     peak: Peak | None = replace(stiff, runs=top.runs)
     if push.any():
-        peak = profile.limit(push)
+        if peak := profile.limit(push):  # where nothing holds what was soft, and does not run
+            left = [j for j in closed if not (peak.runs[j] or any(x[j] for x in ridges))]
+            ridges += list(density.axes(np.array(left, int)).T)
     elif flat := [j for j, (kind, _) in kinds.items() if kind == "top"]:  # flatter than a parabola
         peak = climb(density, stiff.u, np.sort([*stiff.free, *flat]), resting=0.0)
         if peak.failure or (np.abs(peak.u - stiff.u) > tol.SETTLED * columns.widths).any():
@@ -167,6 +169,26 @@ def classify(top: Peak) -> Peak:
         return replace(top, failure=TOO_FLAT)
     ridges += [*peak.ridges, *top.ridges]
     return replace(peak, failure="", corners=top.corners, ridges=tuple(ridges))
+
+
+def need_not_run(peak: Peak) -> np.ndarray:
+    """The coordinates that ran, although the limit is as high with one of them held finite.
+
+    Where many lines separate two classes, an intercept may run either way, or stay.
+    """
+    density, found = peak.density, np.zeros(len(peak.u), dtype=bool)
+    only_way = len(density.searched) - len(peak.free) < 2
+    if only_way or peak.unbounded or peak.earlier is None:
+        return found
+    for j in np.flatnonzero(peak.runs * ~density.log_scale * ~density.target.transformed):
+        points = peak.u + np.outer([0, *tol.WAY_ON], peak.u - peak.earlier)
+        points = np.vstack([points, peak.restart])
+        points[:, j] = density.origin[j]
+        values, enough = density.values(points), peak.value - tol.NOISY_TIE
+        others = density.searched[density.searched != j]
+        start = points[values.argmax()]
+        found[j] = values.max() > enough or climb(density, start, others).value > enough
+    return found
 
 
 def _least_soft(peak: Peak) -> Peak:

@@ -9,6 +9,7 @@ from bayescoin.data.angles import wrapped
 from bayescoin.errors import listed
 from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import differences
+from bayescoin.optimise.degenerate import need_not_run
 from bayescoin.optimise.peak import KINK, WALL, Peak
 
 VERIFIED = "A verified maximum."
@@ -167,6 +168,7 @@ def judge(peak: Peak, rivals: Sequence[Peak], ends: Sequence[Peak]) -> Maximum:
     unsure = (
         ridge | edge | pooled | (corners == KINK) | (direct & ~density.free[at]) | peak.unbounded
     )
+    values[need_not_run(peak)[at] & direct] = np.nan
     found = replace(plain, values=values, se=np.where(unsure, np.nan, se))
     return _explained(found, peak, ridge, edge, corners)
 
@@ -217,7 +219,7 @@ def _explained(
     """With the gravest status that applies, and a sentence for each."""
     target, prior, values = peak.density.target, peak.density.prior, found.values
     labels, curve = np.array(target.labels), "posterior density" if prior else "likelihood"
-    infinite, parts = edge & np.isinf(values), []
+    infinite, parts = edge & ~np.isfinite(values), []
 
     def places(mask: np.ndarray, link: str = "=") -> str:
         return listed(f"{labels[i]} {link} {values[i]:.6g}" for i in np.flatnonzero(mask))
@@ -234,9 +236,12 @@ def _explained(
         cause = "separation and all-zero groups do this"
         if (target.natural[0, target.coordinate[infinite]] == 0).all():  # a shape or a precision
             cause = "the model then becomes a simpler one, as a negative binomial becomes Poisson's"
+        open_ = listed(labels[infinite & np.isnan(values)])
+        run = places(np.isinf(values), "goes to") or f"a combination of {open_} grows"
         text = (
-            f"The {curve} keeps rising as {places(infinite, 'goes to')}, so no finite value is "
-            f"best ({cause}). Use {remedy}."
+            f"The {curve} keeps rising as {run}, so no finite value is best ({cause})."
+            + f" That leaves {open_} free to be anything." * bool(open_)
+            + f" Use {remedy}."
         )
         parts.append(("infinite", infinite, text))
     bound, at = edge & ~infinite, target.coordinate

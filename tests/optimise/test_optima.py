@@ -249,6 +249,13 @@ def test_separation_away_from_the_origin():
     )
 
 
+@pytest.mark.parametrize("x", [[-2, -1, 1, 2], [-3, -1, 1, 2], [-3, -1, 2, 7]])
+def test_separation_leaves_open_an_intercept_of_either_sign(x):
+    mle = bc.LogisticRegression("y ~ x").find_MLE({"x": x, "y": [0, 0, 1, 1]})
+    check(mle, "infinite", [np.nan, INF])
+    assert mle.se.isna().all() and "Intercept" in mle.reason
+
+
 def test_an_all_zero_group_is_infinite():
     mle = bc.PoissonRegression("y ~ g").find_MLE({"g": list("aaabbb"), "y": [2, 3, 4, 0, 0, 0]})
     check(mle, "infinite", [np.log(3), -INF])

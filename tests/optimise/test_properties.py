@@ -62,6 +62,15 @@ def test_regressions_of_any_size_scale_offset_order_and_rank(seed):
     assert mle.values["sigma"] == pytest.approx(sigma, rel=1e-6)
 
 
+def separable(signed, j=0, limits=(None, None)):
+    """The most rows that a line can put strictly on their own side, with none on the other."""
+    n, p = signed.shape
+    bounds = [limits if k == j else (None, None) for k in range(p)] + [(0, 1)] * n
+    costs, margins = np.repeat([0, -1], [p, n]), np.hstack([-signed, np.eye(n)])
+    best = optimize.linprog(costs, A_ub=margins, b_ub=np.zeros(n), bounds=bounds)
+    return round(-best.fun) if best.success else 0
+
+
 @pytest.mark.parametrize("seed", seeds(30, 300))
 def test_logistic_regressions_are_infinite_exactly_when_separated(seed):
     rng = np.random.default_rng(seed)
@@ -72,14 +81,20 @@ def test_logistic_regressions_are_infinite_exactly_when_separated(seed):
     if np.linalg.matrix_rank(design) <= p:
         pytest.skip("the design happens to be singular")
     signed = design * (2 * y - 1)[:, None]
-    separated = (
-        optimize.linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(n), bounds=(-1, 1)).fun
-        < -1e-7
-    )
+    separated = separable(signed)
     mle = bc.LogisticRegression("y ~ .").find_MLE(
         {f"x{j}": z[:, j] * scale[j] for j in range(p)} | {"y": y}
     )
     assert mle.status == ("infinite" if separated else "ok"), mle.reason
+    for j, value in enumerate(mle.values if separated else ()):
+        # Which ways it may go, with as many rows separated as can be.
+        up, down = (separable(signed, j, way) == separated for way in ((1, None), (None, -1)))
+        if up and down:
+            assert np.isnan(value) and np.isnan(mle.se.iloc[j])
+        elif up or down:
+            assert value == (np.inf if up else -np.inf)
+        else:
+            assert np.isfinite(value) and mle.se.iloc[j] > 0
     if not separated:
         theirs = sm.Logit(y, design).fit(disp=False, tol=1e-12, maxiter=200)
         assert list(mle.values * [1, *scale]) == pytest.approx(
