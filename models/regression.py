@@ -94,7 +94,7 @@ class Regression(Model):
         self.family, self.sigma = FAMILIES[name], known_scale(sigma)
         self.link = self.family.link if link is None else link
         check_known(
-            f"link of the family {name}",
+            f"{name} link",
             [self.link],
             LOG_ODDS if name == "binomial" else [self.family.link],
         )
@@ -106,7 +106,7 @@ class Regression(Model):
                 ]
             ):
                 raise InputError(
-                    f"The family {name!r} takes no {option}=. {listed(takers, 13)} do."
+                    f"The family {name!r} takes no {option}=, which is for {listed(takers, 13)}."
                 )
         free = [x for x in self.family.others if not (x == "sigma" and sigma)]
         self.reader = Design(formula, self.family.response, free, columns | {"weights": weights})

@@ -125,7 +125,12 @@ class Design(Reader):
         return table
 
     def predictors(self, data: Any, fitted: pd.DataFrame | None) -> pd.DataFrame:
-        return tables.select(tables.as_frame(data), [*self.predictor_names, *self.per])
+        table, needed = tables.as_frame(data), [*self.predictor_names, *self.per]
+        for name in (x for x in needed if x not in table.columns):
+            hint = " A new label in it stands for the population." * (name in self.grouping)
+            given = listed(map(repr, table.columns), 20) or "none"
+            raise InputError(f"The new rows need the column {name!r}; they have {given}.{hint}")
+        return tables.select(table, needed)
 
     def blank(self, n: Any) -> pd.DataFrame:
         if not tables.is_table(n):
