@@ -93,7 +93,8 @@ def _coefficients(
 ) -> Parameter:
     """With priors under which each term moves the linear predictor by about `width`."""
     (names, terms, tiers), X = formula.layout(encoding), rows[f"{prefix}X"]
-    spreads, anchor = residual_spreads(Rows({"X": X}, rows.weights), tiers)
+    few = triangular(Rows({"X": X, "y": np.zeros(len(X))}, rows.weights), formula.intercept)
+    spreads, anchor = residual_spreads(few, tiers)
     # A column with nothing left of it borrows from the other columns of its term.
     for j in np.flatnonzero(spreads == 0):
         alike = spreads[(terms == terms[j]) & (tiers == tiers[j])].max()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayescoin.analysis.pipeline import AT_ONCE
 from bayescoin.data.encoding import labels
 from bayescoin.errors import InputError, check_known, unknown
 
@@ -41,15 +42,21 @@ def compared(draws: np.ndarray, baseline: int, best: str, prob: float) -> dict[s
     """The posterior's columns of a contrast, from draws whose last axis is the levels."""
     check_known("choice of best", [best], SIGNS)
     base, ends = draws[..., [baseline]], [(1 - prob) / 2, (1 + prob) / 2]
-    gaps, merits = draws - base, SIGNS[best] * draws
-    shortfalls = merits.max(axis=-1, keepdims=True) - merits
-    winners = shortfalls == 0
-    columns = {"expected": draws.mean(axis=0), "mean": gaps.mean(axis=0)}
-    columns |= zip(["lower", "upper"], np.quantile(gaps, ends, axis=0), strict=True)
-    lifts = np.quantile(draws / base - 1, [0.5, *ends], axis=0)
-    columns |= zip(["lift", "lift_lower", "lift_upper"], lifts, strict=True)
-    return columns | {
-        "prob_better": (SIGNS[best] * gaps > 0).mean(axis=0),
-        "prob_best": (winners / winners.sum(axis=-1, keepdims=True)).mean(axis=0),  # ties share
-        "expected_loss": shortfalls.mean(axis=0),
-    }
+    top = (np.max if best == "high" else np.min)(draws, axis=-1, keepdims=True)
+    winners = (draws == top).sum(axis=-1, keepdims=True)  # ties share
+
+    def of_levels(some: np.ndarray) -> dict[str, np.ndarray]:
+        gaps = some - base
+        columns = {"expected": some.mean(axis=0), "mean": gaps.mean(axis=0)}
+        columns |= zip(["lower", "upper"], np.quantile(gaps, ends, axis=0), strict=True)
+        lifts = np.quantile(some / base - 1, [0.5, *ends], axis=0)
+        columns |= zip(["lift", "lift_lower", "lift_upper"], lifts, strict=True)
+        return columns | {
+            "prob_better": (SIGNS[best] * gaps > 0).mean(axis=0),
+            "prob_best": ((some == top) / winners).mean(axis=0),
+            "expected_loss": np.abs(top - some).mean(axis=0),
+        }
+
+    step = AT_ONCE // base.size + 1
+    parts = [of_levels(draws[..., at : at + step]) for at in range(0, draws.shape[-1], step)]
+    return {name: np.concatenate([x[name] for x in parts], axis=-1) for name in parts[0]}

@@ -42,11 +42,12 @@ def log_likelihood(
     y: Variable, mean: Variable, sd: Variable, parameters: graphs.Graph
 ) -> Variable | None:
     """Terms that sum to it, if it has that form."""
+    (mean,) = graphs.rebuild([mean], {})
     moving = graphs.varying([y, mean], parameters)
     if y.ndim != 1 or is_single(y) or y in moving or not is_single(sd):
         return None
     try:
-        terms = _terms(graphs.rebuild([mean], {})[0], parameters)
+        terms = _terms(mean, moving)
     except (NotLinear, RecursionError):
         return None
     # Single columns come first and stay vectors, whose sizes are checked as all data's are.
@@ -62,9 +63,7 @@ def log_likelihood(
     return weights * pm.logp(pm.Normal.dist(mean, sd.squeeze()), y)
 
 
-def _terms(mean: Variable, parameters: graphs.Graph) -> list[Term]:
-    moving = graphs.varying([mean], parameters)
-
+def _terms(mean: Variable, moving: Collection[Variable]) -> list[Term]:
     def of(x: Variable) -> list[Term]:
         x, one = unwrapped(x), pt.ones(1)
         if not is_vector(x):

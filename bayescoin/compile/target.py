@@ -90,7 +90,7 @@ class Target:
         if self.program.transforms:
             parts = self.program.declared(self.values, split(points, self.shapes))
             points = np.hstack([part.reshape(len(points), -1) for part in parts])
-        return points[:, self.order]
+        return points.take(self.order, axis=1)  # which keeps them by row, as saved draws are
 
     def inputs(self, declared: np.ndarray) -> np.ndarray:
         """The inverse of `declared`."""

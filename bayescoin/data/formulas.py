@@ -263,7 +263,8 @@ class Formula:
                 np.array(list(map(ranks.index, orders))),
             )
             self._layouts[self._key(encoding)] = Layout(names, terms, tiers)
-        return _finite(np.asarray(matrix, dtype=float), names, table)
+        # By column, as the kernel reads it, which then needs no copy.
+        return _finite(np.asfortranarray(matrix, dtype=float), names, table)
 
     def _key(self, encoding: Encoding) -> str:
         return repr([encoding.levels.get(x.text) for x in self.factors])

@@ -282,8 +282,8 @@ class Problem(Labels):
         if self.integrated and not self.obstacle:
             rng = np.random.default_rng([settings.seed, 1])
             batches = np.array_split(drawn.flat, len(drawn.flat) // LATENT_BATCH + 1)
-            latents = [self.conditional(x).marginal().rvs(random_state=rng) for x in batches]
-            drawn = drawn.joined(np.concatenate(latents, axis=None))
+            latents = (self.conditional(x).marginal().rvs(random_state=rng) for x in batches)
+            drawn = drawn.joined(np.concatenate(list(latents), axis=None))
         drawn = drawn.joined(self.derive(drawn.flat)) if self.derived else drawn
         angles = {label for x in self.blocks if x.name in self.roles.angles for label in x.labels}
         return (

@@ -43,6 +43,10 @@ def faults_of(stats: dict[str, np.ndarray], diagnostics: np.ndarray) -> list[str
     return [code for code, failed in checks.items() if failed]
 
 
+def _rows(chains: np.ndarray) -> np.ndarray:
+    return chains.reshape(len(chains) * chains.shape[1], -1)
+
+
 @dataclass(frozen=True)
 class Posterior:
     values: np.ndarray  # chain, draw, label
@@ -60,7 +64,7 @@ class Posterior:
 
     @property
     def flat(self) -> np.ndarray:
-        return self.values.reshape(-1, self.values.shape[-1])
+        return _rows(self.values)
 
     @cached_property
     def linear(self) -> np.ndarray:
@@ -78,7 +82,7 @@ class Posterior:
     def seen(self) -> list[np.ndarray]:
         """Batches of the kernel's inputs that an optimum must not lie below: draws and modes."""
         modes = [self.modes.density.constrain(self.modes.centres)[0]] if self.modes else []
-        return [np.concatenate(self.inputs), *modes]
+        return [_rows(self.inputs), *modes]
 
     @property
     def divergences(self) -> int:
@@ -126,7 +130,7 @@ def _run(
         # Picking draws at random hides how badly a run mixed, so each must pass the checks itself.
         sound = not any(faults_of(run.stats, diagnose(run.inputs)) for run in runs)
         covered = sound and modes.shares[-1] * settings.chains * settings.draws >= FEWEST_IN_MODE
-    values = geometries[0].density.target.declared(np.concatenate(inputs))
+    values = geometries[0].density.target.declared(_rows(inputs))
     values = values.reshape(*inputs.shape[:2], -1)
     return Posterior(
         values, inputs, stats, diagnose(values), [], modes, covered, multimodal=bool(modes)
