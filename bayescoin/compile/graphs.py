@@ -111,16 +111,25 @@ def sigmoid(x: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-x))
 
 
+def log1mexp(x: np.ndarray) -> np.ndarray:
+    return np.where(x < np.log(0.5), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
 # PyTensor would run these an element at a time.
 _ON_NUMPY = {
-    op: Elemwise(op.scalar_op, nfunc_spec=(f"{__name__}.{name}", op.scalar_op.nin, 1))
-    for name, op in (("second", pt.second), ("softplus", pt.softplus), ("sigmoid", pt.sigmoid))
+    op: Elemwise(op.scalar_op, nfunc_spec=(f"{__name__}.{f.__name__}", op.scalar_op.nin, 1))
+    for op, f in (
+        (pt.second, second),
+        (pt.softplus, softplus),
+        (pt.sigmoid, sigmoid),
+        (pt.log1mexp, log1mexp),
+    )
 }
 
 
 def interpreted(inputs: Graph, outputs: Graph, rewrites: Sequence[str] = ()) -> Callable[..., list]:
     """The graph as a function that runs on NumPy, ready in milliseconds."""
-    with building():
+    with building(cxx=""):  # or an inner graph, such as a logsumexp's, would go to a C compiler
         outputs = rewritten(outputs, rewrites) if rewrites else outputs
         outputs = rebuild(outputs, {}, swap=_ON_NUMPY)
         function = pytensor.function(

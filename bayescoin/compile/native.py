@@ -75,6 +75,7 @@ def tuple_of(items: list[str]) -> str:
 
 
 _UNWRAPPED: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_UNWRAPPED["forceinline"] = True  # a call might raise, for which Numba would start its runtime
 inner = numba.njit(**_UNWRAPPED)
 reordered = numba.njit(**_UNWRAPPED, fastmath={"reassoc", "contract"})  # for a quick sum
 

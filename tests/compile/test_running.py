@@ -10,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from helpers import coin, digits, regression_data
+from pytensor.link.c.basic import CLinker
 
 import bayescoin as bc
 from bayescoin import progress
-from bayescoin.compile import kernel, pace
+from bayescoin.compile import graphs, kernel, pace
 from bayescoin.problem.posing import posed
 
 DATA = regression_data()
@@ -51,6 +53,13 @@ def test_an_own_model_compiles_once_for_any_data_and_never_takes_another_s_kerne
     assert bc.from_pymc(model(DATA, 3)).find_MLE().values["b"] == digits(
         DATA.x**3 @ DATA.y / (DATA.x**6).sum()
     )
+
+
+def test_a_graph_that_runs_on_numpy_calls_no_c_compiler_for_its_inner_graph(monkeypatch):
+    monkeypatch.setattr(CLinker, "make_thunk", lambda *args, **options: pytest.fail("compiled"))
+    x, logs = pt.dmatrix(), np.log([[0.1, 0.2], [1e-30, 1e-30]])
+    (rest,) = graphs.interpreted([x], [pt.log1mexp(pt.logsumexp(x, axis=1))])(logs)
+    assert rest == pytest.approx([np.log(0.7), -2e-30], rel=1e-12, abs=0)
 
 
 def test_pymc_s_find_map_does_the_search(monkeypatch):
