@@ -158,11 +158,14 @@ class Approach:
             several = len(some) > 1  # then their proportions matter too
             points[:, some] = inside[some] + several * rng.normal(size=(len(points), len(some)))
             points[:, end.moot] = tol.REACH * rng.choice([-1, 0, 1], (len(points), len(end.moot)))
-            best = points[density.values(points).argmax()]
-            best = self.smooth(end._replace(u=best), tol.SAME).u
+            thrown = points[density.values(points).argmax()]
+            best = self.smooth(end._replace(u=thrown), tol.SAME).u
             if density.value(best) > top + tol.SAME * tol.MARGIN:
                 self._stays[some] |= not several  # of several, any one may yet go back
                 left = np.where(np.isin(np.arange(len(best)), some), np.nan, end.left)
+                # Beside a tiny sd a correlation is best at ±1, which it could then never leave.
+                near = best.clip(thrown - tol.LOOK_INSIDE, thrown + tol.LOOK_INSIDE)
+                best = np.where(density.log_scale, near, best)
                 return End(best, np.union1d(end.free, [*some, *end.moot]), None, left, end.moot[:0])
         return None
 
