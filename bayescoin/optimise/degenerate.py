@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+from scipy.optimize import minimize
 
 from bayescoin.optimise import tolerances as tol
 from bayescoin.optimise.curvature import value_noise
@@ -180,15 +181,28 @@ def need_not_run(peak: Peak) -> np.ndarray:
     only_way = len(density.searched) - len(peak.free) < 2
     if only_way or peak.unbounded or peak.earlier is None:
         return found
-    for j in np.flatnonzero(peak.runs * ~density.log_scale * ~density.target.transformed):
-        points = peak.u + np.outer([0, *tol.WAY_ON], peak.u - peak.earlier)
-        points = np.vstack([points, peak.restart])
-        points[:, j] = density.origin[j]
-        values, enough = density.values(points), peak.value - tol.NOISY_TIE
-        others = density.searched[density.searched != j]
-        start = points[values.argmax()]
-        found[j] = values.max() > enough or climb(density, start, others).value > enough
+    frame = climb(density, peak.restart, density.searched, steps=1).whitening()
+    tried = peak.runs * frame.any(axis=1) * ~density.log_scale * ~density.target.transformed
+    for j in np.flatnonzero(tried):
+        holding = frame - np.outer(frame @ frame[j], frame[j]) / (frame[j] @ frame[j])
+        found[j] = _regains(peak, holding)
     return found
+
+
+def _regains(peak: Peak, frame: np.ndarray) -> bool:
+    """Whether moves in this frame lead back up to the limit. Newton's would cost a Hessian each."""
+    start = peak.restart
+
+    def shortfall(z: np.ndarray) -> tuple[float, np.ndarray]:
+        (value,), (slope,) = peak.density((start + frame @ z)[None])
+        left = peak.value - value
+        return left, -np.nan_to_num(slope) @ frame * (left > tol.NOISY_TIE)  # level, to end there
+
+    options = {"maxiter": tol.MOST_LBFGS_STEPS, "gtol": 0}
+    end = minimize(
+        shortfall, np.zeros(frame.shape[1]), method="L-BFGS-B", jac=True, options=options
+    )
+    return end.fun <= tol.NOISY_TIE
 
 
 def _least_soft(peak: Peak) -> Peak:

@@ -237,7 +237,7 @@ def _explained(
         if (target.natural[0, target.coordinate[infinite]] == 0).all():  # a shape or a precision
             cause = "the model then becomes a simpler one, as a negative binomial becomes Poisson's"
         open_ = listed(labels[infinite & np.isnan(values)])
-        run = places(np.isinf(values), "goes to") or f"a combination of {open_} grows"
+        run = places(np.isinf(values), "goes to") or "several parameters grow together"
         text = (
             f"The {curve} keeps rising as {run}, so no finite value is best ({cause})."
             + f" That leaves {open_} free to be anything." * bool(open_)
