@@ -3,7 +3,7 @@
 from bayescoin.startup import HOMES
 from bayescoin.startup import public as __getattr__  # noqa: F401 (each name is imported on first use)
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = list(HOMES)
 
 

@@ -38,7 +38,7 @@ from bayescoin.sample.posterior import PROB
 from bayescoin.storage import atomic, saving
 
 
-def fitted(problem: Problem, settings: Settings, progress: bool | None, quick: bool) -> "Fit":
+def fitted(problem: Problem, settings: Settings, progress: bool | None, quick: bool) -> Fit:
     settings.check_size(len(problem.labels))
     result = Result.of(solve(problem, settings, progress, quick=quick), settings)
     idata = result.posterior and trees.posterior_tree(result)
@@ -113,13 +113,13 @@ class Fit:
         tree = self._result.draws and self.idata.copy()
         return trees.with_groups(self._result, tree, groups) if groups else tree
 
-    def _again(self, problem: Problem, seed: int | None, progress: bool | None) -> "Fit":
+    def _again(self, problem: Problem, seed: int | None, progress: bool | None) -> Fit:
         settings = self._result.settings
         settings = settings if seed is None else replace(settings, seed=seed)
         require_functions(asked := self._result.problem.asked)
         return fitted(problem.deriving(asked), settings, progress, quick=True)
 
-    def derive(self, /, *names: str, **quantities: Definition) -> "Fit":
+    def derive(self, /, *names: str, **quantities: Definition) -> Fit:
         """The fit with further labels, as in `derive(lift="theta[B] / theta[A] - 1")`.
 
         A quantity is text over labels, or a function of a mapping from each variable to one value
@@ -130,11 +130,11 @@ class Fit:
         idata = self.idata and trees.with_derived(result, self.idata.copy())
         return Fit(result.mle, result.map, idata, result.findings, result)
 
-    def refit(self, data: Any, *, seed: int | None = None, progress: bool | None = None) -> "Fit":
+    def refit(self, data: Any, *, seed: int | None = None, progress: bool | None = None) -> Fit:
         """The same model and settings on other data. Default priors are scaled afresh."""
         return self._again(posed(self.model, data), seed, progress)
 
-    def update(self, more: Any, *, seed: int | None = None, progress: bool | None = None) -> "Fit":
+    def update(self, more: Any, *, seed: int | None = None, progress: bool | None = None) -> Fit:
         """The fit of the old and the new data together, under this fit's priors."""
         return self._again(self._result.problem.extended(more), seed, progress)
 

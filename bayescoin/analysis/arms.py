@@ -37,7 +37,7 @@ class Arms:
         self.rates = problem.rows["y"].dtype.kind == "i"
 
     @classmethod
-    def of(cls, problem: Problem | None) -> "Arms | None":
+    def of(cls, problem: Problem | None) -> Arms | None:
         grouped = isinstance(problem, FromTable) and problem.model.compared and problem.coords
         return cls(problem) if grouped else None  # type: ignore[arg-type]
 

@@ -25,7 +25,7 @@ class Update(NamedTuple):
 def _checked(what: str, values: Any) -> np.ndarray:
     try:
         array = np.array(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"The {what} must be numbers, as many for one as for another.") from None
     if (bad := ~((array >= 0) & np.isfinite(array))).any():
         raise InputError(f"The {what} holds {array[bad][0]}; it must be finite and not negative.")

@@ -80,7 +80,7 @@ def smoothed(draws: np.ndarray, width: float = 1.3) -> tuple[np.ndarray, np.ndar
 def _least(loss: Callable[[Any, Any], Any], truths: np.ndarray) -> float:
     try:
         whole = np.shape(loss(float(truths[0]), truths)) == truths.shape
-    except (TypeError, ValueError):  # it is written for one truth at a time
+    except TypeError, ValueError:  # it is written for one truth at a time
         whole = False
     each = loss if whole else np.vectorize(loss, otypes=[float])
     middle = float(np.median(truths))

@@ -35,7 +35,7 @@ def loo(fit: Result, posterior: xr.DataTree, names: list[str]) -> Loo:
         raise InputError("LOO needs several rows that are independent given the parameters.")
     k, rough = np.zeros(len(elpd)), ~(spread < (CLOSE if len(elpd) > MANY_ROWS else SAME))
     efficiency = _efficiency(posterior) / draws if rough.any() else 1.0
-    for some in itertools.batched(np.flatnonzero(rough), HELD // draws + 1):
+    for some in itertools.batched(np.flatnonzero(rough), HELD // draws + 1, strict=False):
         rows, done = np.array(some), 0
         held = np.empty((len(rows), draws))
         for batch in batches():

@@ -84,7 +84,7 @@ def _against_the_best(loos: Mapping[str, Loo]) -> pd.DataFrame:
     rows = pd.DataFrame({name: x.elpd for name, x in loos.items()})
     totals = rows.sum(skipna=False)
     gains, root = rows.sub(rows[totals.fillna(-np.inf).idxmax()], axis=0), len(rows) ** 0.5
-    columns = totals, root * rows.std(), gains.sum(skipna=False), root * gains.std(ddof=0)
+    columns = totals, root * rows.std(), gains.sum(skipna=False), root * gains.std()
     return pd.concat(columns, axis=1, keys=LOO)
 
 

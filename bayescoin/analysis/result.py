@@ -53,13 +53,13 @@ class Maxima:
             self._known[prior] = self.problem.checked(found, self._seen) if self._seen else found
         return self._known[prior]
 
-    def deriving(self, problem: Problem) -> "Maxima":
+    def deriving(self, problem: Problem) -> Maxima:
         """The same maxima, with the quantities that this version of the problem derives."""
         known = {prior: problem.with_derived(self[prior]) for prior in (0.0, 1.0)}
         return Maxima(problem, known, self._seen)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def estimate(self, prior: float) -> "Estimate":
+    def estimate(self, prior: float) -> Estimate:
         x, labels = self[prior], self.problem.labels
         kept = list(range(len(labels)))
         if len(labels) > MOST_IN_COV:  # thousands of groups: keep to the hyperparameters
@@ -124,7 +124,7 @@ class Result:
     definitions: Sequence[dict[str, Any]] = ()  # of its derived quantities, as its file has them
 
     @classmethod
-    def of(cls, solution: Solution, settings: Settings) -> "Result":
+    def of(cls, solution: Solution, settings: Settings) -> Result:
         maxima = Maxima(solution.problem, {0.0: solution.mle, 1.0: solution.mode})
         mle, mode, findings = maxima.estimate(0.0), maxima.estimate(1.0), findings_of(solution)
         posterior = solution.posterior and replace(solution.posterior, modes=None)

@@ -34,14 +34,14 @@ class Brief(NamedTuple):
     rows: int = 0  # that its weights add up to, if it has any
 
     @classmethod
-    def of(cls, fit: Solution, prob: float = PROB) -> "Brief":
+    def of(cls, fit: Solution, prob: float = PROB) -> Brief:
         codes = ", ".join(dict.fromkeys(x.code for x in findings_of(fit, brief=True)))
         posterior = summary(fit.posterior, prob) if fit.posterior else fit.exact
         statuses = fit.mle.status, fit.mode.status
         return cls(fit.problem.labels, fit.points, posterior, *statuses, codes)
 
     @classmethod
-    def blank(cls, labels: list[str], error: str | None = None) -> "Brief":
+    def blank(cls, labels: list[str], error: str | None = None) -> Brief:
         return cls(labels, np.full((len(labels), 4), np.nan), None, error=error)
 
 

@@ -36,7 +36,7 @@ def _each(work: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
 def _client() -> Any:
     try:
         return sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

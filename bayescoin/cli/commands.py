@@ -42,14 +42,14 @@ def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
     return pairs
 
 
-def _own(script: Path, latent: list[str] | None, potential: list[str] | None) -> "Model":
+def _own(script: Path, latent: list[str] | None, potential: list[str] | None) -> Model:
     if not script.is_file():
         raise InputError(f"There is no file {str(script)!r}.")
 
     def guarded(work: Any, *args: Any) -> Any:
         try:
             return work(*args)
-        except (InputError, KeyError):
+        except InputError, KeyError:
             raise
         except Exception as error:
             raise InputError(f"{script.name} raised {type(error).__name__}: {error}") from None
@@ -105,7 +105,7 @@ def _on_disk(source: str, stack: contextlib.ExitStack) -> Path:
     return target
 
 
-def _data(model: "Model", path: Path, options: SimpleNamespace) -> Any:
+def _data(model: Model, path: Path, options: SimpleNamespace) -> Any:
     from bayescoin.data import cells, files
     from bayescoin.problem.hooks import is_piecewise, needed_columns
 
@@ -125,7 +125,7 @@ def _contrast(options: SimpleNamespace) -> dict[str, Any]:
     return {name: x for name, x in given.items() if x is not None}
 
 
-def _answered(fit: "Fit", options: SimpleNamespace) -> tuple[Any, str]:
+def _answered(fit: Fit, options: SimpleNamespace) -> tuple[Any, str]:
     """Its table and what to print, with the files written."""
     from bayescoin.analysis.contrasts import asked
     from bayescoin.display.text import printed

@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, pattern: sparse.csr_array, most: int) -> "Layout":
+    def of(cls, pattern: sparse.csr_array, most: int) -> Layout:
         """For a symmetric pattern. Whatever follows the first `most` entries is left dense."""
         starts, rows = _filled(*indexed(pattern), most)
         return cls(starts, rows, pattern.shape[0])
@@ -52,7 +52,7 @@ class Layout(NamedTuple):
         columns = np.repeat(np.arange(head), np.diff(self.starts))
         return np.append(self.rows, block_rows), np.append(columns, block_columns)
 
-    def add_squares(self, matrix: np.ndarray, A: "Compressed", weights: np.ndarray) -> None:
+    def add_squares(self, matrix: np.ndarray, A: Compressed, weights: np.ndarray) -> None:
         """Add A' diag(weights) A."""
         _add_squares(*self, matrix, *A, weights)
 
@@ -78,7 +78,7 @@ class Layout(NamedTuple):
         _select(*self, factor, inverse)
         return inverse
 
-    def times(self, matrix: np.ndarray, A: "Compressed") -> np.ndarray:
+    def times(self, matrix: np.ndarray, A: Compressed) -> np.ndarray:
         """A @ matrix at A's own entries. NaN in a row that needs one which the layout lacks."""
         _times(*self, matrix, *A, out := np.zeros(len(A.values)))
         return out

@@ -38,7 +38,7 @@ def _polynomial(x: Lanes, coefficients: Sequence[Any]) -> Any:
     """Estrin's scheme, whose steps need not wait for each other. The constant term comes first."""
     if len(coefficients) == 1:
         return coefficients[0]
-    pairs = itertools.batched(coefficients, 2)
+    pairs = itertools.batched(coefficients, 2, strict=False)
     return _polynomial(x * x, [pair[0] + pair[1] * x if pair[1:] else pair[0] for pair in pairs])
 
 

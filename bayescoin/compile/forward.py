@@ -92,7 +92,7 @@ class _Given:
             batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in used}
             try:
                 batched = graphs.rewritten(vectorize_graph(outputs, batches), (), _one_product)
-            except (TypeError, NotImplementedError):  # as a sparse matrix cannot be
+            except TypeError, NotImplementedError:  # as a sparse matrix cannot be
                 return partial(_in_turn, graphs.interpreted(used, outputs, rewrites), used)
             function = graphs.interpreted(list(batches.values()), batched, rewrites)
 

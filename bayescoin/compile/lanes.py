@@ -21,8 +21,8 @@ def kind_of(dtype: Any) -> ir.Type:
     return {"b": BOOL, "f": FLOAT}.get(np.dtype(dtype).kind, INT)
 
 
-def _arithmetic(name: str, reflected: bool = False) -> Callable[["Lanes", Any], "Lanes"]:
-    def method(self: "Lanes", other: Any) -> "Lanes":
+def _arithmetic(name: str, reflected: bool = False) -> Callable[[Lanes, Any], Lanes]:
+    def method(self: Lanes, other: Any) -> Lanes:
         x, y = alike(*((other, self) if reflected else (self, other)), at_least=INT)
         if x.kind == FLOAT:
             return x.holding(getattr(x.builder, f"f{name}")(x.value, y.value, flags=FLAGS))
@@ -31,16 +31,16 @@ def _arithmetic(name: str, reflected: bool = False) -> Callable[["Lanes", Any], 
     return method
 
 
-def _bitwise(name: str) -> Callable[["Lanes", Any], "Lanes"]:
-    def method(self: "Lanes", other: Any) -> "Lanes":
+def _bitwise(name: str) -> Callable[[Lanes, Any], Lanes]:
+    def method(self: Lanes, other: Any) -> Lanes:
         x, y = alike(self, other)
         return x.holding(getattr(x.builder, name)(x.value, y.value))
 
     return method
 
 
-def _comparison(sign: str) -> Callable[["Lanes", Any], "Lanes"]:
-    def method(self: "Lanes", other: Any) -> "Lanes":
+def _comparison(sign: str) -> Callable[[Lanes, Any], Lanes]:
+    def method(self: Lanes, other: Any) -> Lanes:
         x, y = alike(self, other, at_least=INT)
         compare = x.builder.fcmp_ordered if x.kind == FLOAT else x.builder.icmp_signed
         return x.holding(compare(sign, x.value, y.value))
@@ -64,12 +64,12 @@ class Lanes:
     __lt__, __le__, __gt__, __ge__, equals = map(_comparison, ["<", "<=", ">", ">=", "=="])
 
     @classmethod
-    def constant(cls, builder: ir.IRBuilder, number: Any, width: int = 1) -> "Lanes":
+    def constant(cls, builder: ir.IRBuilder, number: Any, width: int = 1) -> Lanes:
         number = np.asarray(number)
         return cls(builder, ir.VectorType(kind_of(number.dtype), width)([number.item()] * width))
 
     @classmethod
-    def joined(cls, builder: ir.IRBuilder, *each: ir.Value) -> "Lanes":
+    def joined(cls, builder: ir.IRBuilder, *each: ir.Value) -> Lanes:
         vector = ir.VectorType(each[0].type, len(each))(ir.Undefined)
         for k, x in enumerate(each):
             vector = builder.insert_element(vector, x, LANE(k))
@@ -83,7 +83,7 @@ class Lanes:
     def width(self) -> int:
         return self.value.type.count
 
-    def holding(self, value: ir.Value) -> "Lanes":
+    def holding(self, value: ir.Value) -> Lanes:
         return Lanes(self.builder, value)
 
     def each(self) -> list[ir.Value]:
@@ -92,7 +92,7 @@ class Lanes:
     def first(self) -> ir.Value:
         return self.builder.extract_element(self.value, LANE(0))
 
-    def to(self, kind: ir.Type) -> "Lanes":
+    def to(self, kind: ir.Type) -> Lanes:
         if kind == self.kind:
             return self
         if kind == BOOL:
@@ -101,39 +101,39 @@ class Lanes:
         cast = getattr(self.builder, casts.get((self.kind, kind), "fptosi"))
         return self.holding(cast(self.value, ir.VectorType(kind, self.width)))
 
-    def bits(self) -> "Lanes":
+    def bits(self) -> Lanes:
         """A float's bits as an integer, or the other way about."""
         other = ir.VectorType(INT if self.kind == FLOAT else FLOAT, self.width)
         return self.holding(self.builder.bitcast(self.value, other))
 
-    def widened(self, width: int) -> "Lanes":
+    def widened(self, width: int) -> Lanes:
         if width == self.width:
             return self
         first = ir.VectorType(LANE, width)(None)
         return self.holding(self.builder.shuffle_vector(self.value, self.value, first))
 
-    def folded(self, width: int) -> "Lanes":
+    def folded(self, width: int) -> Lanes:
         """Fewer lanes, with the same sum."""
         starts, lanes = range(0, self.width, width), ir.VectorType(LANE, width)
         picks = (lanes(list(range(at, at + width))) for at in starts)
         first, *others = (self.builder.shuffle_vector(self.value, self.value, x) for x in picks)
         return sum(map(self.holding, others), self.holding(first))
 
-    def __neg__(self) -> "Lanes":
+    def __neg__(self) -> Lanes:
         return self.holding(self.builder.fneg(self.value)) if self.kind == FLOAT else 0 - self
 
-    def __invert__(self) -> "Lanes":
+    def __invert__(self) -> Lanes:
         return self.holding(self.builder.not_(self.value))
 
-    def __abs__(self) -> "Lanes":
+    def __abs__(self) -> Lanes:
         return self.built_in("fabs") if self.kind == FLOAT else where(self < 0, -self, self)
 
-    def __truediv__(self, other: Any) -> "Lanes":
+    def __truediv__(self, other: Any) -> Lanes:
         if isinstance(other, Lanes) and other.width < self.width:  # one division serves all rows
             return self * (1.0 / other)
         return _arithmetic("div")(self.to(FLOAT), other)
 
-    def built_in(self, name: str) -> "Lanes":
+    def built_in(self, name: str) -> Lanes:
         """One of LLVM's own functions of a float."""
         x = self.to(FLOAT).value
         return self.holding(call(self.builder, f"llvm.{name}.v{self.width}f64", x.type, x))
@@ -141,7 +141,7 @@ class Lanes:
     def any(self) -> ir.Value:
         return call(self.builder, f"llvm.vector.reduce.or.v{self.width}i1", BOOL, self.value)
 
-    def sum(self) -> "Lanes":
+    def sum(self) -> Lanes:
         name = f"llvm.vector.reduce.fadd.v{self.width}f64"
         total = call(self.builder, name, FLOAT, FLOAT(0), self.value, fastmath=("reassoc",))
         return Lanes.joined(self.builder, total)

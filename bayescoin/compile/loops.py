@@ -141,7 +141,7 @@ class Plan:
 def planned(rows: Variable, parameters: Graph, numbers: Graph) -> Plan | None:
     try:
         return Plan(rows, parameters, numbers) if is_vector(rows) else None
-    except (Unfit, RecursionError):  # the second is a long chain of stages, as a time series makes
+    except Unfit, RecursionError:  # the second is a long chain of stages, as a time series makes
         return None
 
 

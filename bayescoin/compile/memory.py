@@ -20,12 +20,12 @@ class Memory(NamedTuple):
     allocated: Any = None  # the address to free
 
     @classmethod
-    def at(cls, builder: ir.IRBuilder, address: ir.Value, kind: ir.Type = FLOAT) -> "Memory":
+    def at(cls, builder: ir.IRBuilder, address: ir.Value, kind: ir.Type = FLOAT) -> Memory:
         cast = builder.inttoptr if address.type == INT else builder.bitcast
         return cls(builder, cast(address, (BYTE if kind == BOOL else kind).as_pointer()), kind)
 
     @classmethod
-    def of(cls, builder: ir.IRBuilder, numbers: Any) -> "Memory":
+    def of(cls, builder: ir.IRBuilder, numbers: Any) -> Memory:
         """Constants, kept with the code."""
         kind = kind_of(np.asarray(numbers).dtype)
         data = np.ravel(numbers).astype({BOOL: bool, INT: np.int64, FLOAT: float}[kind]).tobytes()
@@ -33,12 +33,12 @@ class Memory(NamedTuple):
         return cls.at(builder, constant, kind)
 
     @classmethod
-    def holding(cls, x: Lanes) -> "Memory":
+    def holding(cls, x: Lanes) -> Memory:
         """A variable, which LLVM will keep in registers."""
         return cls.at(x.builder, cgutils.alloca_once_value(x.builder, x.value), x.kind)
 
     @classmethod
-    def zeros(cls, size: Lanes, kind: ir.Type = FLOAT) -> "Memory":
+    def zeros(cls, size: Lanes, kind: ir.Type = FLOAT) -> Memory:
         """To be freed by the caller."""
         builder, line = size.builder, 8 * LINE
         address = call(builder, "calloc", INT, (size + LINE).first(), INT(8))
@@ -48,11 +48,11 @@ class Memory(NamedTuple):
     def free(self) -> None:
         call(self.builder, "free", ir.VoidType(), self.allocated)
 
-    def after(self, count: Lanes | int) -> "Memory":
+    def after(self, count: Lanes | int) -> Memory:
         steps = [INT(count)] if isinstance(count, int) else count.each()
         return self._replace(pointer=self.builder.gep(self.pointer, steps))
 
-    def each(self, places: Lanes) -> Iterator["Memory"]:
+    def each(self, places: Lanes) -> Iterator[Memory]:
         return (self.after(Lanes.joined(self.builder, at)) for at in places.each())
 
     def _as_lanes(self, width: int) -> ir.Value:
@@ -83,5 +83,5 @@ class Array(NamedTuple):
     slopes: Any = None  # the Memory to which the gradient is added, if that is wanted
     height: Any = None  # of a matrix
 
-    def part(self, start: Lanes, size: Lanes) -> "Array":
+    def part(self, start: Lanes, size: Lanes) -> Array:
         return Array(self.values.after(start), size, self.slopes and self.slopes.after(start))

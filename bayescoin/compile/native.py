@@ -71,7 +71,8 @@ def clear_python_error(context: Any) -> Any:
 
 def tuple_of(items: list[str]) -> str:
     """In source text. Python builds one of over 30 items in a way that Numba cannot follow."""
-    return " + ".join(f"({', '.join(some)},)" for some in itertools.batched(items, 30))
+    parts = itertools.batched(items, 30, strict=False)
+    return " + ".join(f"({', '.join(some)},)" for some in parts)
 
 
 _UNWRAPPED: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}

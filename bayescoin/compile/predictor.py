@@ -30,7 +30,7 @@ MOVING += (subtensor.Subtensor, subtensor.AdvancedSubtensor, basic.ExtractDiag, 
 MOVING += (extra_ops.CumOp, ps.Cast, ps.Neg, ps.Identity, ps.Second)
 ADDING = (ps.Add, ps.Sub, basic.Join, subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
 MULTIPLYING = (ps.Mul, ps.TrueDiv, math.Dot)
-_CUTS: dict[str, "Cut | None"] = {}
+_CUTS: dict[str, Cut | None] = {}
 
 
 class Parts(NamedTuple):
@@ -47,7 +47,7 @@ class Parts(NamedTuple):
         sums = self.latent + self.data, self.prior, self.jacobian
         return [sum(x[1:], x[0]) if x else pt.constant(np.float64(0)) for x in sums]
 
-    def rebuilt(self, new: dict, skip: Any = ()) -> "Parts":
+    def rebuilt(self, new: dict, skip: Any = ()) -> Parts:
         each = iter(graphs.rebuild([x for part in self for x in part], new, skip))
         return Parts(*([next(each) for _ in part] for part in self))
 

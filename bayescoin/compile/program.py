@@ -223,7 +223,7 @@ class Program:
         try:
             with hushed():
                 total, *_ = plain(values, *point)
-        except (ArithmeticError, np.linalg.LinAlgError, ParameterValueError):
+        except ArithmeticError, np.linalg.LinAlgError, ParameterValueError:
             return
         except ValueError as error:
             if re.search(NUMERICAL, first_line(error)):

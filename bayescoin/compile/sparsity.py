@@ -33,7 +33,7 @@ class Pattern(NamedTuple):
     colours: np.ndarray  # of each input
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array, symmetric: bool = False) -> "Pattern":
+    def of(cls, matrix: sparse.csr_array, symmetric: bool = False) -> Pattern:
         """Of a symmetric matrix only the upper triangle is read, which may need far fewer."""
         read = sparse.triu(matrix, format="csr") if symmetric else matrix
         if (1.0 * np.diff(matrix.indptr) * np.diff(read.indptr)).sum() > MOST_PAIRS:

@@ -48,7 +48,7 @@ def log_likelihood(
         return None
     try:
         terms = _terms(mean, moving)
-    except (NotLinear, RecursionError):
+    except NotLinear, RecursionError:
         return None
     # Single columns come first and stay vectors, whose sizes are checked as all data's are.
     single = [x for x in terms if x.columns is not None and x.columns.broadcastable[1]]

@@ -107,7 +107,7 @@ class Target:
             x.centred.name: self._places[rv].ravel() for rv, x in each if isinstance(x, Switched)
         }
 
-    def centred(self, switches: list[str]) -> "Target":
+    def centred(self, switches: list[str]) -> Target:
         values = Values({**self.values.named, **dict.fromkeys(switches, np.array(1.0))})
         values.update({x: own for x, own in self.values.items() if x.name not in switches})
         other = replace(self, values=values)

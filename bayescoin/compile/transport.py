@@ -28,7 +28,7 @@ class Sparse(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, matrix: np.ndarray) -> "Sparse":
+    def of(cls, matrix: np.ndarray) -> Sparse:
         rows, columns = matrix.nonzero()
         return cls(rows, columns, matrix[rows, columns])
 
@@ -64,7 +64,7 @@ class Transport(NamedTuple):
     warps: tuple[Spline, ...] = ()
 
     @classmethod
-    def linear(cls, centre: np.ndarray, frame: Sparse, dimension: int) -> "Transport":
+    def linear(cls, centre: np.ndarray, frame: Sparse, dimension: int) -> Transport:
         return cls(centre, np.append(centre, np.zeros(dimension)), frame, dimension)
 
     @staticmethod

@@ -110,7 +110,7 @@ class Cells(files.File):
             seen: list[list[pd.Series]] = [[] for _ in places]
             blocks = max(files.PIECE * len(self.names) // BLOCK // math.ceil(len(places) / 8), 1)
             with files.reading(self.path):
-                for piece in batched(self._columns(places), blocks):
+                for piece in batched(self._columns(places), blocks, strict=False):
                     lines, *columns = zip(*piece, strict=True)
                     index = pd.Index(np.concatenate(lines), name=self.unit)
                     frame = pd.concat([self._joined(x).set_axis(index) for x in columns], axis=1)
@@ -142,7 +142,7 @@ class Cells(files.File):
         store.seek(0)
         for _ in range(pieces):
             columns = (cells for _, cells in pickle.load(store).items())
-            yield pd.concat(map(self._typed, columns, readers), axis=1)
+            yield pd.concat(map(self._typed, columns, readers, strict=False), axis=1)
 
 
 class Text(Cells):

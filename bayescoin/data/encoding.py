@@ -19,7 +19,7 @@ class Encoding:
     state: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
-    def joined(cls, parts: Sequence["Encoding"]) -> "Encoding":
+    def joined(cls, parts: Sequence[Encoding]) -> Encoding:
         """Of several formulas on one table."""
         whole = cls()
         for part in parts:
@@ -27,7 +27,7 @@ class Encoding:
                 getattr(whole, name).update(entries)
         return whole
 
-    def extended(self, other: "Encoding") -> "Encoding":
+    def extended(self, other: Encoding) -> Encoding:
         """This one with the other's new levels at the end, so that no term changes its meaning."""
         both = {name: [*old, *other.levels.get(name, [])] for name, old in self.levels.items()}
         levels = {name: list(dict.fromkeys(each)) for name, each in both.items()}

@@ -88,7 +88,7 @@ class File:
     def large(self) -> bool:
         return 8 * self.rows * len(self.places) > IN_MEMORY
 
-    def __getitem__(self, names: Sequence[str]) -> "File":
+    def __getitem__(self, names: Sequence[str]) -> File:
         tables.select(pd.DataFrame(columns=self.columns), names)
         if list(names) == self.columns:
             return self

@@ -22,12 +22,12 @@ class Rows:
     constant: float = 0.0
 
     @classmethod
-    def of(cls, arrays: dict[str, np.ndarray]) -> "Rows":
+    def of(cls, arrays: dict[str, np.ndarray]) -> Rows:
         weights = arrays.get("weights", np.ones(len(arrays["y"])))
         return cls({name: x for name, x in arrays.items() if name != "weights"}, weights)
 
     @classmethod
-    def stacked(cls, pieces: Sequence["Rows"]) -> "Rows":
+    def stacked(cls, pieces: Sequence[Rows]) -> Rows:
         arrays = {k: np.concatenate([x[k] for x in pieces]) for k in pieces[0].arrays}
         weights = np.concatenate([x.weights for x in pieces])
         return cls(arrays, weights, sum(x.constant for x in pieces))
@@ -49,11 +49,11 @@ class Rows:
         """Equal for rows that give the same fit."""
         return b"|".join(x.tobytes() for x in (self.weights, *self.arrays.values()))
 
-    def take(self, index: np.ndarray | slice) -> "Rows":
+    def take(self, index: np.ndarray | slice) -> Rows:
         arrays = {name: x[index] for name, x in self.arrays.items()}
         return Rows(arrays, self.weights[index], self.constant)
 
-    def informative(self, kept: np.ndarray) -> "Rows":
+    def informative(self, kept: np.ndarray) -> Rows:
         """Without the rows of no trials or exposure, so that they do not scale the priors."""
         return self.take(kept) if kept.any() and not kept.all() else self
 

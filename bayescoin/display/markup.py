@@ -22,7 +22,7 @@ def _markdown(grid: Grid) -> str:
     rows = [[_MARKDOWN.sub(r"\\\g<0>", html.escape(x, quote=False)) for x in row] for row in grid]
     first, *widths = (max(3, *map(len, column)) for column in zip(*rows, strict=True))
     rows.insert(1, [":".ljust(first, "-"), *(":".rjust(x, "-") for x in widths)])
-    lines = ([label.ljust(first), *map(str.rjust, rest, widths)] for label, *rest in rows)
+    lines = ([x.ljust(first), *map(str.rjust, rest, widths, strict=True)] for x, *rest in rows)
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

@@ -28,7 +28,7 @@ class Curvature(NamedTuple):
     noise_floor: float  # the same, or more where the gradient cancels along a column
 
     @classmethod
-    def unmeasured(cls, frame: np.ndarray) -> "Curvature":
+    def unmeasured(cls, frame: np.ndarray) -> Curvature:
         size, count = frame.shape
         none = np.zeros(count, dtype=bool)
         return cls(frame, np.eye(count), none, none, np.ones(count), np.zeros(size), 0.0, 0.0)

@@ -68,7 +68,7 @@ def _cornered(peak: Peak, unsure: np.ndarray) -> np.ndarray:
 def _at_limits(function: Function, rows: np.ndarray, count: int) -> np.ndarray:
     try:
         return function(rows)
-    except (ValueError, ArithmeticError):  # linear algebra takes no NaN or infinity
+    except ValueError, ArithmeticError:  # linear algebra takes no NaN or infinity
         return np.full((len(rows), count), np.nan)
 
 

@@ -33,7 +33,7 @@ class Density:
         self.context = np.array([*code, table.ctypes.data, self.size, *addresses, False])
         self._address = self.context.ctypes.data
 
-    def of_kernel(self, kernel: Any) -> "Density":
+    def of_kernel(self, kernel: Any) -> Density:
         """The same weights and bounds, around another kernel of the target's inputs."""
         other = Density(self.target, self.prior)
         other.weights[:], other.jacobians[:] = self.weights, self.jacobians

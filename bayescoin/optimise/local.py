@@ -52,7 +52,7 @@ def _verified(density: Density, u: np.ndarray, free: np.ndarray, frame: np.ndarr
             return classify(peak) if peak.soft.any() else peak
         except NotOver as higher:
             u, frame = higher.args[0], None
-        except (ArithmeticError, np.linalg.LinAlgError):
+        except ArithmeticError, np.linalg.LinAlgError:
             return replace(climb(density, u, free[:0]), failure="its arithmetic broke down")
     return replace(peak, failure="the density kept rising")
 

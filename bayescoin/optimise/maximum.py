@@ -32,7 +32,7 @@ class Maximum:
     probed: np.ndarray | None = None  # see `_probed`
 
     @classmethod
-    def failed(cls, count: int, reason: str) -> "Maximum":
+    def failed(cls, count: int, reason: str) -> Maximum:
         nothing = np.full(count, np.nan)
         return cls(nothing, nothing, nothing[:, None], np.nan, "failed", reason)
 
@@ -49,18 +49,18 @@ class Maximum:
         return _probed(self.peak, _whitening(self.peak)) if self.probed is None else self.probed
 
     @np.errstate(all="ignore")
-    def joined(self, probed: np.ndarray, own_sd: np.ndarray, ends: np.ndarray) -> "Maximum":
+    def joined(self, probed: np.ndarray, own_sd: np.ndarray, ends: np.ndarray) -> Maximum:
         """With further labels, from their values at `probes()`, their own sds and their ranges."""
         assert self.peak
         values, root, se, ridge = _linearised(self.peak, probed, own_sd, ends)
         values = np.where(ridge, np.nan, _tidied(self.peak, values, se))
         return self.appended(values, np.where(ridge | self.peak.unbounded, np.nan, se), root)
 
-    def appended(self, values: np.ndarray, se: np.ndarray, root: np.ndarray) -> "Maximum":
+    def appended(self, values: np.ndarray, se: np.ndarray, root: np.ndarray) -> Maximum:
         values, se = np.append(self.values, values), np.append(self.se, se)
         return replace(self, values=values, se=se, root=np.vstack([self.root, root]))
 
-    def first(self, count: int) -> "Maximum":
+    def first(self, count: int) -> Maximum:
         """Without the labels that came after so many."""
         return replace(self, values=self.values[:count], se=self.se[:count], root=self.root[:count])
 

@@ -74,11 +74,11 @@ class Problem(Labels):
         """
 
     @abstractmethod
-    def extended(self, more: Any) -> "Problem":
+    def extended(self, more: Any) -> Problem:
         """The old and the new data together, under these priors."""
 
     @abstractmethod
-    def first(self, count: int) -> "Problem":
+    def first(self, count: int) -> Problem:
         """The first rows alone, under these priors."""
 
     @abstractmethod
@@ -89,7 +89,7 @@ class Problem(Labels):
         """
 
     @abstractmethod
-    def with_responses(self, responses: Iterator[Arrays]) -> Iterator["Problem"]:
+    def with_responses(self, responses: Iterator[Arrays]) -> Iterator[Problem]:
         """Problems like this one, with other values of the observed variables."""
 
     def with_new_group(self, variables: Arrays, seed: Any) -> Arrays:
@@ -156,7 +156,7 @@ class Problem(Labels):
                 terms[x.name][:, at] = term if term.ndim == 2 else term[:, None] / len(at)
         return terms
 
-    def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator["Problem"]:
+    def replicas(self, truth: np.ndarray, repeats: int, seed: int) -> Iterator[Problem]:
         """Problems like this one, with responses drawn at the given values.
 
         Latents whose values are NaN are drawn too.
@@ -189,7 +189,7 @@ class Problem(Labels):
         target = self.target
         try:
             columns = target.machine and self.roles.read and target.columns
-        except (NotImplementedError, NullTypeGradError):
+        except NotImplementedError, NullTypeGradError:
             return "part of the model has no gradient"
         for column in columns or ():
             require_size("a column of the model's data", column)
@@ -241,7 +241,8 @@ class Problem(Labels):
         if self.integrated:
             (row,), first = self.with_modes(outer := maximum.probes()[:1]), len(self.target.labels)
             steps = STEP * np.append(np.zeros(first), self.conditional(outer).marginal(0).std())
-            for some in batched(range(first, len(row)), max(1, SIMULATED_BATCH // len(row))):
+            at_once = max(1, SIMULATED_BATCH // len(row))
+            for some in batched(range(first, len(row)), at_once, strict=False):
                 moves = np.equal.outer(some, range(len(row))) * np.nan_to_num(steps)
                 yield row + np.vstack([moves, -moves])
 

@@ -37,7 +37,8 @@ def from_parameter(x: Parameter, starts: list[dict[str, Any]]) -> Iterator[tuple
 def from_graph(roles: Roles, values: Values, coords: Mapping[str, Any]) -> dict[str, Free]:
     """The model's other variables."""
     found, initial = {}, roles.program.initial(values) if roles.read else []
-    for rv, (middle, start, *ends) in zip(roles.free, itertools.batched(initial, 4), strict=False):
+    each = itertools.batched(initial, 4, strict=True)
+    for rv, (middle, start, *ends) in zip(roles.free, each, strict=False):
         if rv in roles.read:
             support = (middle, middle) if rv in roles.pinned else ends
             bounds = np.array([np.broadcast_to(x, middle.shape).ravel() for x in (*ends, *support)])

@@ -21,7 +21,7 @@ class Exact(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     weight: float = np.nan  # the MAP's weight on the MLE, where it is a weighted mean
-    prior: "Exact | None" = None  # the prior's marginals, where they are not a coordinate's
+    prior: Exact | None = None  # the prior's marginals, where they are not a coordinate's
 
     @property
     def support(self) -> np.ndarray:

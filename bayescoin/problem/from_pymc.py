@@ -39,7 +39,7 @@ def is_model(x: Any) -> bool:
 class Source(Declaration):
     """A `pm.Model`, or a function from data to one, with what its graph cannot tell."""
 
-    def __new__(cls, *args: Any) -> "Source":
+    def __new__(cls, *args: Any) -> Source:
         return super().__new__(cls)  # its arguments are code, which is never copied or saved
 
     def __init__(self, source: Any, latents: list[str] | None, potentials: dict[str, str]) -> None:
@@ -99,7 +99,9 @@ class FromPyMC(Problem):
         parts = [*model.named_vars.values(), *model.rvs_to_initial_values.values()]
         parts += [*model.rvs_to_transforms.values(), source.latents, source.potentials]
         read, roles = _READ.get(source, ((), None))
-        if not (roles and len(read) == len(parts) and all(map(operator.is_, read, parts))):
+        if not (
+            roles and len(read) == len(parts) and all(map(operator.is_, read, parts, strict=True))
+        ):
             roles = Roles(model, source.latents, source.potentials)
         if source.ready:  # so that it is read again only if the user has added to it
             _READ[source] = parts, roles
@@ -181,7 +183,7 @@ class FromPyMC(Problem):
         found = forward.log_densities(model, self.variables(values[None]), terms)
         return float(sum(x.sum() for x in found.values()))
 
-    def extended(self, more: Any) -> "FromPyMC":
+    def extended(self, more: Any) -> FromPyMC:
         both = FromPyMC(self.model, more if self.model.ready else kinds.joined(self.data, more))
         same = self.heading.priors == both.heading.priors
         if same and self.own_labels == both.own_labels and not self.obstacle:
@@ -196,7 +198,7 @@ class FromPyMC(Problem):
             )
         return both
 
-    def first(self, count: int) -> "FromPyMC":
+    def first(self, count: int) -> FromPyMC:
         def head(x: Any) -> Any:
             return x[:count] if np.ndim(x) else x
 
@@ -239,7 +241,7 @@ class FromPyMC(Problem):
         index = pd.Index(list(labels)) if len(labels) == rows else pd.RangeIndex(rows)
         return index.rename(dim) if len(labels) == rows and index.nlevels == 1 else index
 
-    def with_responses(self, responses: Iterator[Arrays]) -> Iterator["FromPyMC"]:
+    def with_responses(self, responses: Iterator[Arrays]) -> Iterator[FromPyMC]:
         if len(self.declared.potentials) > len(self.roles.prior_terms):
             raise InputError("A Potential's data cannot be simulated. Declare them as observed.")
         holders = {name: pytensor.shared(x, f"{name}_new") for name, x in self.responses.items()}

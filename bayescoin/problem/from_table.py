@@ -76,7 +76,7 @@ class FromTable(Problem):
         )
 
     @classmethod
-    def of_arrays(cls, model: Declaration, encoding: Encoding, arrays: Arrays) -> "FromTable":
+    def of_arrays(cls, model: Declaration, encoding: Encoding, arrays: Arrays) -> FromTable:
         """From arrays that are already checked, as repeated work makes thousands."""
         rows, whole = compressed(model, Rows.of(arrays)), arrays if model.marginal else None
         return cls(model, None, encoding, rows, len(arrays["y"]), whole=whole)
@@ -229,7 +229,7 @@ class FromTable(Problem):
             if len(x.y) == len(table)
         ], sampled
 
-    def extended(self, more: Any) -> "FromTable":
+    def extended(self, more: Any) -> FromTable:
         model, table = self.model, self.model.read(more)
         if self.table is None:
             table, dropped = tables.complete(table)
@@ -245,7 +245,7 @@ class FromTable(Problem):
             both = FromTable.of(model, table, self.encoding)
         return replace(both, dropped=self.dropped + both.dropped, held=self.parameters)
 
-    def first(self, count: int) -> "FromTable":
+    def first(self, count: int) -> FromTable:
         table = repeated(self.model.reader, self.original(), np.arange(count))
         rows = rows_of(self.model, table, self.encoding)
         return replace(self, table=table, rows=rows, used=count, dropped=0, held=self.parameters)
@@ -290,7 +290,7 @@ class FromTable(Problem):
             :, 1:
         ]
 
-    def with_responses(self, responses: Iterator[Arrays]) -> Iterator["FromTable"]:
+    def with_responses(self, responses: Iterator[Arrays]) -> Iterator[FromTable]:
         arrays = self.arrays()
         return (FromTable.of_arrays(self.model, self.encoding, arrays | y) for y in responses)
 

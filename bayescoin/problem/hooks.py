@@ -1,6 +1,7 @@
 """What a model says about itself. `Model` adds the verbs."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -22,6 +23,11 @@ Arrays = dict[str, np.ndarray]
 AskPrior = Callable[[str], Any]  # declares the parameter of this name, and gives its variable
 
 
+def _signature(cls: Any) -> inspect.Signature:
+    """A subclass's annotations may name what only a type checker imports."""
+    return inspect.signature(cls.__init__, annotation_format=Format.FORWARDREF)
+
+
 class Declaration:
     """`parameters` and `declare` are needed. docs/own-models.md describes the other hooks."""
 
@@ -38,7 +44,7 @@ class Declaration:
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         model = super().__new__(cls)
-        bound = inspect.signature(cls.__init__).bind_partial(model, *args, **options)
+        bound = _signature(cls).bind_partial(model, *args, **options)
         _, *given = bound.arguments.items()
         model.arguments = {name: kinds.owned(x) for name, x in given if name != "priors"}
         return model
@@ -53,7 +59,7 @@ class Declaration:
         self.priors = {name: parse(name, prior) for name, prior in (priors or {}).items()}
 
     def __repr__(self) -> str:
-        known, given = inspect.signature(type(self).__init__).parameters, []
+        known, given = _signature(type(self)).parameters, []
         for name, x in self.arguments.items():
             bare = isinstance(x, str) and known[name].kind == known[name].POSITIONAL_OR_KEYWORD
             given += [] if x is None else [repr(x) if bare else f"{name}={x!r}"]

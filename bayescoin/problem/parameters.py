@@ -22,7 +22,7 @@ class Block:
     bare: bool = False  # label by the coordinate alone, as a regression's terms are
 
     @classmethod
-    def numbered(cls, name: str, shape: Sequence[int]) -> "Block":
+    def numbered(cls, name: str, shape: Sequence[int]) -> Block:
         return cls(name, {f"{name}_dim_{axis}": range(size) for axis, size in enumerate(shape)})
 
     @property
@@ -142,7 +142,7 @@ class Parameter:
             centre = centre + (wanted - self.under_prior(centre))
         return centre
 
-    def flattened(self) -> "Parameter":
+    def flattened(self) -> Parameter:
         priors = _fitted(self, self.name, parse(self.name, "Flat"), len(self.labels))
         return replace(self, prior=priors, tiers=None, anchor=None)
 

@@ -78,7 +78,7 @@ class Prior:
         # The base class's `dist` takes the random variable's own numbers, whatever the family.
         return Distribution.dist.__func__(getattr(pm, self.family), arguments, size=size)
 
-    def within(self, lower: float, upper: float) -> "Prior":
+    def within(self, lower: float, upper: float) -> Prior:
         """The prior for a parameter of this range. Flat on a finite range is uniform."""
         if not self.proper and lower == -1:
             return replace(plain("LKJ", [1.0], self.text), origin=self.origin)

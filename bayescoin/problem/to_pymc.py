@@ -136,7 +136,7 @@ def _cut(rv: Any, lower: float, upper: float, size: tuple) -> tuple[Any, dict[st
     try:
         cut = pm.Truncated.dist(rv, *ends)
         pm.logp(cut, cut.type())
-    except (NotImplementedError, ValueError):  # it has no CDF, so cut it by its transform
+    except NotImplementedError, ValueError:  # it has no CDF, so cut it by its transform
         start = np.full(size, (lower + min(upper, lower + 2)) / 2)
         return rv, {"default_transform": transforms.Interval(*ends), "initval": start}
     return cut, {}

@@ -18,7 +18,7 @@ DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
 MOST_R_HAT, LEAST_ESS_PER_CHAIN = 1.01, 100  # as Vehtari and others (2021) advise
 FEWEST_IN_MODE = 10  # with fewer draws than this, chance decides what a mode adds to the mean
 ROUNDING = 16  # ulps, within which draws are all one number
-PROB = 0.95  # of the default interval; ArviZ takes the tail ESS at it and at one less it
+PROB = 0.95  # of the default interval; ArviZ's summary takes the tail ESS at its two ends
 
 
 @np.errstate(all="ignore")
@@ -29,7 +29,7 @@ def diagnose(values: np.ndarray) -> np.ndarray:
     stats, out = array_stats(), np.full((values.shape[-1], len(DIAGNOSTICS)), np.nan)
     for i in np.flatnonzero(np.nan_to_num(np.ptp(values, axis=(0, 1)), posinf=0.0)):
         x = np.ascontiguousarray(values[..., i])
-        bulk, tail = stats.ess(x, method="bulk"), stats.ess(x, method="tail", prob=PROB)
+        bulk, tail = stats.ess(x, method="bulk"), stats.ess(x, method="tail", prob=(1 - PROB) / 2)
         out[i] = bulk, tail, stats.rhat(x) if len(x) > 1 else np.nan, stats.mcse(x, method="mean")
     return out
 
@@ -73,7 +73,7 @@ class Posterior:
         draws[:, self.angles] = unwrapped(draws[:, self.angles], axis=0)
         return draws
 
-    def with_angles(self, angles: list[int]) -> "Posterior":
+    def with_angles(self, angles: list[int]) -> Posterior:
         new = replace(self, angles=angles, diagnostics=self.diagnostics.copy())
         new.diagnostics[angles] = diagnose(new.linear.reshape(self.values.shape)[..., angles])
         return new
@@ -92,7 +92,7 @@ class Posterior:
     def faults(self) -> list[str]:
         return faults_of(self.stats, self.diagnostics)
 
-    def joined(self, more: np.ndarray) -> "Posterior":
+    def joined(self, more: np.ndarray) -> Posterior:
         """With further labels, from their value in each row of `flat`."""
         more = more.reshape(*self.values.shape[:2], -1)
         with np.errstate(invalid="ignore"):  # as the sum of a simplex is 1 but for rounding

@@ -110,7 +110,7 @@ def read(path: str | os.PathLike) -> tuple[xr.DataTree | None, dict[str, Any], A
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     try:
         digest = (_digest_of_version_1 if version == 1 else _digest)(groups)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise damaged from None
     if GROUP not in groups or str(tree.attrs.get("bayescoin_sha256")) != digest:
         raise damaged

@@ -183,7 +183,7 @@ def problem_of(kept: Stored, model: Declaration, heading: Heading) -> FromTable:
     return problem
 
 
-def _reread(problem: FromTable, formula: "Formula") -> None:
+def _reread(problem: FromTable, formula: Formula) -> None:
     """Version 1 kept a transform's state under another name, or lost it, and misread some terms."""
     state = problem.encoding.state
     calls = [call for x in (formula.outcome, *formula.factors) for call in x.calls]

@@ -137,6 +137,14 @@ def test_a_hand_written_model_can_be_compressed():
     assert maximise(target, 0.0, quick=True).values == digits([1.4])
 
 
+def test_a_subclass_may_be_annotated_with_a_type_that_is_not_imported():
+    class Timed(Waits):
+        def __init__(self, unit: Seconds = 1.0):  # noqa: F821
+            super().__init__(unit=unit)
+
+    assert repr(Timed(unit=60)) == "Timed(unit=60)"
+
+
 class Waits(bc.Model):
     """Every documented hook that needs no hierarchy."""
 
