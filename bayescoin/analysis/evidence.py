@@ -9,7 +9,7 @@ from scipy.special import expit, logsumexp
 
 from bayescoin.analysis.result import Result
 from bayescoin.compile.target import Target
-from bayescoin.errors import InputError, listed
+from bayescoin.errors import LOCK, InputError, listed
 from bayescoin.optimise.curvature import scales
 from bayescoin.optimise.density import Density
 from bayescoin.optimise.explore import distinct, explore
@@ -60,7 +60,9 @@ def bridge(density: Density, inputs: np.ndarray, seed: int) -> Evidence:
         total += (change := np.log(above.sum() / below.sum()))
         if not abs(change) > 1e-10:
             break
-    effective = min(float(array_stats().ess(below.reshape(len(u), -1), method="mean")), len(kept))
+    with LOCK:  # as in `diagnose`
+        effective = float(array_stats().ess(below.reshape(len(u), -1), method="mean"))
+    effective = min(effective, len(kept))
     error = (above / above.mean()).var() / len(fresh) + (below / below.mean()).var() / effective
     return Evidence(float(total + density.constant), float(np.sqrt(error)))
 

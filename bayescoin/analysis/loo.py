@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayescoin.analysis.result import Result
 from bayescoin.compile import forward
-from bayescoin.errors import InputError, listed
+from bayescoin.errors import LOCK, InputError, listed
 from bayescoin.startup import array_stats
 
 AT_ONCE, HELD = 500_000, 80_000_000  # log-likelihoods that are worked out together; that are kept
@@ -87,4 +87,5 @@ def _efficiency(posterior: xr.DataTree) -> float:
     if posterior.sizes["chain"] == 1:
         return posterior.sizes["draw"]
     each = (array_stats().ess(x.values, 0, 1, method="mean") for x in posterior.data_vars.values())
-    return float(np.concatenate(list(each), axis=None).mean())
+    with LOCK:  # as in `diagnose`
+        return float(np.concatenate(list(each), axis=None).mean())

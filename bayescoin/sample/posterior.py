@@ -7,6 +7,7 @@ import numpy as np
 
 from bayescoin.compile.target import Target
 from bayescoin.data.angles import unwrapped
+from bayescoin.errors import LOCK
 from bayescoin.optimise.maximum import Maximum
 from bayescoin.progress import searching
 from bayescoin.sample.geometry import Geometry, NoPosterior, survey
@@ -18,7 +19,8 @@ DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
 MOST_R_HAT, LEAST_ESS_PER_CHAIN = 1.01, 100  # as Vehtari and others (2021) advise
 FEWEST_IN_MODE = 10  # with fewer draws than this, chance decides what a mode adds to the mean
 ROUNDING = 16  # ulps, within which draws are all one number
-PROB = 0.95  # of the default interval; ArviZ's summary takes the tail ESS at its two ends
+PROB = 0.95  # of the default interval
+TAIL = (1 - PROB) / 2  # beyond each of its ends, where ArviZ's summary takes the tail ESS
 
 
 @np.errstate(all="ignore")
@@ -29,8 +31,9 @@ def diagnose(values: np.ndarray) -> np.ndarray:
     stats, out = array_stats(), np.full((values.shape[-1], len(DIAGNOSTICS)), np.nan)
     for i in np.flatnonzero(np.nan_to_num(np.ptp(values, axis=(0, 1)), posinf=0.0)):
         x = np.ascontiguousarray(values[..., i])
-        bulk, tail = stats.ess(x, method="bulk"), stats.ess(x, method="tail", prob=(1 - PROB) / 2)
-        out[i] = bulk, tail, stats.rhat(x) if len(x) > 1 else np.nan, stats.mcse(x, method="mean")
+        with LOCK:  # ArviZ's ESS swaps the warning filters; two threads would leave all ignored
+            out[i, :2] = stats.ess(x, method="bulk"), stats.ess(x, method="tail", prob=TAIL)
+            out[i, 2:] = stats.rhat(x) if len(x) > 1 else np.nan, stats.mcse(x, method="mean")
     return out
 
 

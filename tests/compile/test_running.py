@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,8 +18,9 @@ from pytensor.link.c.basic import CLinker
 
 import bayescoin as bc
 from bayescoin import progress
-from bayescoin.compile import graphs, kernel, pace
+from bayescoin.compile import graphs
 from bayescoin.problem.posing import posed
+from bayescoin.sample.posterior import diagnose, kernel, pace
 
 DATA = regression_data()
 
@@ -97,6 +99,15 @@ def test_threads_get_the_answers_of_one_thread():
         table.equals(model.fit(data, seed=1).compare())
         for table, data in zip(together, parts, strict=True)
     )
+
+
+def test_diagnostics_in_threads_leave_the_warning_filters_as_they_were():
+    draws = np.random.default_rng(0).normal(size=(40, 4, 2000, 3))
+    diagnose(draws[0])
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(diagnose, draws))
+    assert warnings.filters == before
 
 
 @pytest.mark.slow
