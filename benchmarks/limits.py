@@ -16,7 +16,7 @@ from scale import table
 
 import bayescoin as bc
 
-MOST_SECONDS = 600
+MOST_SECONDS = 1800
 RNG, LIMITS = np.random.default_rng(0), {}
 
 

@@ -18,9 +18,9 @@ from pytensor.link.c.basic import CLinker
 
 import bayescoin as bc
 from bayescoin import progress
-from bayescoin.compile import graphs
+from bayescoin.compile import graphs, kernel, pace
 from bayescoin.problem.posing import posed
-from bayescoin.sample.posterior import diagnose, kernel, pace
+from bayescoin.sample.posterior import diagnose
 
 DATA = regression_data()
 
