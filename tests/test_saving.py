@@ -206,7 +206,10 @@ def test_version_2_s_files_open_whole(tolerant):
     assert list(pooled.predict()["map"]) == digits(list(20 * pooled.map.values[2:]), 6)
 
 
-@pytest.mark.parametrize(("version", "labels", "latent"), [(2, 6, False), (3, 9, True)])
+@pytest.mark.parametrize(
+    ("version", "labels", "latent"),
+    [(2, 6, False), pytest.param(3, 9, True, marks=pytest.mark.slow)],
+)
 def test_an_own_fit_keeps_the_latents_and_labels_that_it_was_saved_with(
     version, labels, latent, tmp_path
 ):

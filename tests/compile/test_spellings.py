@@ -68,7 +68,7 @@ MODELS = {
 
 
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
-@pytest.mark.parametrize("name", slow_but(MODELS, "single backwards hinge wide tobit outliers"))
+@pytest.mark.parametrize("name", slow_but(MODELS, "single backwards hinge wide tobit"))
 def test_the_density_is_pymc_s(name):
     def declare():
         MODELS[name](pm.Normal("a"), pm.Normal("b", shape=3), pm.Normal("c", shape=(5, 2)))

@@ -145,7 +145,7 @@ def test_offsets_are_statsmodels():
         assert list(fit.predict()["mle"]) == digits(list(theirs.fittedvalues), 6)
 
 
-@pytest.mark.parametrize("family", ["normal", "negative_binomial", "ordinal"])
+@pytest.mark.parametrize("family", slow_but(["normal", "negative_binomial", "ordinal"], "normal"))
 def test_weighted_rows_give_what_repeated_rows_give(family, tmp_path, tolerant):
     data = world(family, 60).assign(w=np.arange(60) % 4, half=np.arange(60) // 30)
     data.loc[0, "g"] = "only in a row of no weight"
@@ -238,6 +238,7 @@ def test_an_empty_rating_is_a_limit(ratings, status, shares, tolerant):
     assert fit.predict()["mle"][0] == digits(np.mean(getattr(ratings, "codes", ratings)), 5)
 
 
+@pytest.mark.slow
 def test_an_ordinal_s_priors_do_not_depend_on_a_predictor_s_zero():
     data, model = world("ordinal", 40), bc.Regression("y ~ 0 + x * g", family="ordinal")
     near_zero, far = (model.fit(data.assign(x=data.x + shift), seed=1) for shift in (0, 2000))

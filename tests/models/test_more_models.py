@@ -352,6 +352,7 @@ def test_a_mixture_s_posterior(reference):
         assert_moments(fit, label, x["mean"], x["sd"], x["mcse_mean"])
 
 
+@pytest.mark.slow
 def test_three_components_match_scikit_learn():
     from sklearn.mixture import GaussianMixture
 

@@ -329,7 +329,12 @@ def test_least_absolute_deviations_match_a_linear_program():
 
 
 @pytest.mark.parametrize(
-    ("counts", "status"), [([2, 3, 5], "ok"), ([0, 3, 7], "boundary"), ([4, 6, 0], "boundary")]
+    ("counts", "status"),
+    [
+        ([0, 3, 7], "boundary"),
+        pytest.param([2, 3, 5], "ok", marks=pytest.mark.slow),
+        pytest.param([4, 6, 0], "boundary", marks=pytest.mark.slow),
+    ],
 )
 def test_the_flat_variant_of_a_simplex(counts, status):
     mle = own(
@@ -404,6 +409,7 @@ def test_a_potential_must_be_marked():
     assert "potentials={'pull': 'prior'}" in unmarked.find_MLE().reason
 
 
+@pytest.mark.slow
 def test_a_discrete_parameter_fails_by_name():
     model = own(
         lambda: pm.Binomial(

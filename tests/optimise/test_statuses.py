@@ -26,6 +26,7 @@ def test_a_vanishing_scale_takes_no_normal_coordinate_to_infinity(scale_first):
     assert list(mode.se.filter(like="z")) == digits([1] * 8, 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("counts", "cutpoints"),
     [([0, 10, 15, 25], [-INF, np.log(0.25), 0]), ([0, 25, 25, 0], [-INF, 0, INF])],

@@ -20,7 +20,7 @@ FAMILIES = sorted(set(pm.distributions.__all__) - catalogue.ABSTRACT)
 ENTRIES = {f"y_{name}": partial(catalogue.as_likelihood, name) for name in FAMILIES}
 ENTRIES |= {f"x_{name}": partial(catalogue.as_prior, name) for name in FAMILIES}
 ENTRIES |= catalogue.STRUCTURES
-QUICK = {"y_AR", "x_Poisson", "labelled", "sparse_car", "missing"}
+QUICK = {"x_Poisson", "labelled", "missing"}
 
 BY_SAMPLING = {"ordered_mixture", "missing_predictor", "missing_entries", "sparse_car"}
 JOINT = "AR CAR Dirichlet DirichletMultinomial EulerMaruyama GARCH11 GaussianRandomWalk ICAR"

@@ -111,6 +111,7 @@ def test_a_zero_inflated_count_has_no_component_to_collapse():
     assert not codes(own(declare).fit(seed=1)) & {"local_maximum", "several_optima"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 9, 37])
 def test_small_far_components_are_found(seed):
     from sklearn.mixture import GaussianMixture
