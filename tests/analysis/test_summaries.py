@@ -9,6 +9,7 @@ from helpers import codes, digits, near, own, regression_data
 from scipy import stats
 
 import bayescoin as bc
+from bayescoin.sample.posterior import faults_of
 
 SLEEP = [1.2, 2.4, 1.3, 1.3, 0, 1, 1.8, 0.8, 4.6, 1.4]
 
@@ -73,3 +74,18 @@ def test_a_density_keeps_its_detail_beside_an_outlier_and_at_any_width():
     )
     values = [*stats.norm.ppf(np.linspace(0.001, 0.999, 1000)), 999]
     assert bc.density(values, "histogram")(0) == pytest.approx(0.4, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("labels", "high", "faults"),
+    [
+        (999, [1.011], ["r_hat"]),
+        (30_000, [1.012] * 6, []),
+        (30_000, [1.012] * 31, ["r_hat"]),
+        (30_000, [1.03], ["r_hat"]),
+    ],
+)
+def test_a_few_r_hats_among_thousands_may_be_a_little_high(labels, high, faults):
+    diagnostics = np.tile([4000, 2000, 1.001, 0.01], (labels, 1))
+    diagnostics[: len(high), 2] = high
+    assert faults_of({"diverging": np.zeros((4, 1000), bool)}, diagnostics) == faults
