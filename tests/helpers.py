@@ -18,6 +18,12 @@ def near(expected, decimals=6):
     return pytest.approx(expected, abs=0.51 * 10.0**-decimals, nan_ok=True)
 
 
+def check(estimate, status, values, count=8):
+    assert (estimate.status, list(estimate.values)) == (status, digits(values, count)), (
+        estimate.reason
+    )
+
+
 def seeds(quick, slow):
     return [
         *range(quick),

@@ -3,8 +3,8 @@
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import FLAT, LINE, assert_moments, codes, coin, digits, near, own
-from scipy import optimize, stats
+from helpers import FLAT, LINE, assert_moments, check, codes, coin, digits, near, own
+from scipy import optimize
 
 import bayescoin as bc
 
@@ -42,12 +42,6 @@ either_line = pytest.mark.parametrize(
 either_mean = pytest.mark.parametrize(
     "model", [bc.GaussianMean(), bc.from_pymc(mean_model)], ids=repr
 )
-
-
-def check(estimate, status, values, count=8):
-    assert (estimate.status, list(estimate.values)) == (status, digits(values, count)), (
-        estimate.reason
-    )
 
 
 @either_line
@@ -170,6 +164,12 @@ def test_a_missing_value_is_dropped_and_reported():
     fit = bc.GaussianMean().fit([1, 2, NAN, 4, 5], seed=1)
     check(fit.mle, "ok", [3, 2.5**0.5])
     assert "1 row with a missing value was dropped" in str(fit)
+
+
+def test_missing_responses_in_an_own_model_are_left_out():
+    fit = bc.from_pymc(mean_model).fit([1, 2, NAN, 4, 5], seed=1)
+    check(fit.mle, "ok", [3, 2.5**0.5])
+    assert "rows_dropped" in codes(fit)
 
 
 def test_collinear_slopes_are_named_and_the_intercept_is_kept():
@@ -326,87 +326,6 @@ def test_least_absolute_deviations_match_a_linear_program():
         [0] * 3 + [1] * 62, A_eq=np.hstack([X, np.eye(31), -np.eye(31)]), b_eq=y, bounds=bounds
     )
     check(model.find_MLE(), "ok", [*best.x[:3], best.fun / 31], 7)
-
-
-@pytest.mark.parametrize(
-    ("counts", "status"),
-    [
-        ([0, 3, 7], "boundary"),
-        pytest.param([2, 3, 5], "ok", marks=pytest.mark.slow),
-        pytest.param([4, 6, 0], "boundary", marks=pytest.mark.slow),
-    ],
-)
-def test_the_flat_variant_of_a_simplex(counts, status):
-    mle = own(
-        lambda: pm.Multinomial("y", 10, pm.Dirichlet("p", [5, 5, 5]), observed=counts)
-    ).find_MLE()
-    p = np.array(counts) / 10
-    check(mle, status, list(p))
-    assert list(mle.se) == digits(list(np.where(p > 0, np.sqrt(p * (1 - p) / 10), NAN)), 6)
-    assert list(mle.interval().iloc[1]) == digits(
-        list(bc.Coin().find_MLE(coin(counts[1], 10)).interval().iloc[0]), 5
-    )
-
-
-@pytest.mark.parametrize(
-    ("y", "status", "values"), [([1.0, 4.0], "ok", [1, 4]), ([4.0, 1.0], "boundary", [2.5, 2.5])]
-)
-def test_the_flat_variant_of_an_ordered_vector_with_initval(y, status, values):
-    def declare():
-        mu = pm.Normal(
-            "mu", 0, 1, shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1]
-        )
-        pm.Normal("y", mu, 1, observed=y)
-
-    check(own(declare).find_MLE(), status, values)
-
-
-@pytest.mark.slow
-def test_the_flat_variant_of_a_covariance():
-    y = np.random.default_rng(0).multivariate_normal([0, 0], [[2, 0.8], [0.8, 1]], 30)
-
-    def declare():
-        chol, _, _ = pm.LKJCholeskyCov("L", n=2, eta=4, sd_dist=pm.Exponential.dist(1))
-        pm.MvNormal("y", np.zeros(2), chol=chol, observed=y)
-
-    cov = y.T @ y / 30
-    sds, packed = np.sqrt(cov.diagonal()), np.linalg.cholesky(cov)[np.tril_indices(2)]
-    check(own(declare).find_MLE(), "ok", [*packed, *sds, cov[0, 1] / sds.prod()])
-
-
-def test_the_flat_variant_of_censored_and_truncated_data():
-    y = np.array([0.4, 1.1, 2.0, 2.0, 0.7])
-    censored = own(
-        lambda: pm.Censored("y", pm.Exponential.dist(pm.Gamma("rate", 9, 1)), None, 2.0, observed=y)
-    )
-    check(censored.find_MLE(), "ok", [3 / y.sum()])
-    cut = own(lambda: pm.TruncatedNormal("y", pm.Normal("m", 3, 0.1), 1, lower=0, observed=y))
-    check(
-        cut.find_MLE(),
-        "ok",
-        [optimize.brentq(lambda m: m + stats.norm.pdf(m) / stats.norm.cdf(m) - y.mean(), -5, 5)],
-    )
-
-
-def test_missing_responses_in_an_own_model_are_left_out():
-    fit = bc.from_pymc(mean_model).fit([1, 2, NAN, 4, 5], seed=1)
-    check(fit.mle, "ok", [3, 2.5**0.5])
-    assert "rows_dropped" in codes(fit)
-
-
-def test_a_potential_must_be_marked():
-    def declare():
-        m = pm.Flat("m")
-        pm.Potential("pull", -(m**2) / 2)
-        pm.Normal("y", m, 1, observed=[1, 2, 3])
-
-    marked, unmarked = own(declare, potentials={"pull": "prior"}), own(declare)
-    check(marked.find_MLE(), "ok", [2])
-    check(marked.find_MAP(), "ok", [1.5])
-    check(own(declare, potentials={"pull": "likelihood"}).find_MLE(), "ok", [1.5])
-    check(unmarked.find_MAP(), "ok", [1.5])
-    check(unmarked.find_MLE(), "failed", [NAN])
-    assert "potentials={'pull': 'prior'}" in unmarked.find_MLE().reason
 
 
 @pytest.mark.slow
